@@ -1,0 +1,1 @@
+"""From outlines and a stereo pair to branches in 3D."""

@@ -1,0 +1,1 @@
+"""Dense stereo matchers: a rectified pair in, a disparity map out."""
