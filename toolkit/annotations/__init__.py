@@ -1,0 +1,1 @@
+"""Outlines, label formats and Label Studio."""

@@ -1,0 +1,14 @@
+"""Defaults and limits that several layers share. Light enough to import for `bt --help`."""
+
+from pathlib import Path
+
+DATASET = Path("datasets/branches")
+RUNS = Path("runs")
+NEAREST_M = 0.4
+REACH_M = 3.0
+STAND_OFF_MM = 20.0
+MAX_DIAMETER_MM = 60.0  # the thickest wood that the cutter takes
+
+MAX_IMAGE_PIXELS = 64_000_000
+MAX_FILE_BYTES = 2**31
+MAX_SETTINGS_BYTES = 2**20  # calibrations, recipes and other YAML

@@ -1,0 +1,52 @@
+"""The entry point: mounts the commands, and turns errors into messages."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from toolkit.base.console import note
+from toolkit.base.errors import ToolkitError
+
+COMMANDS = (
+    "locate",
+    "disparity",
+    "capture",
+    "dataset",
+    "annotate",
+    "convert",
+    "train",
+    "evaluate",
+    "calibrate",
+    "models",
+    "bench",
+    "doctor",
+)
+
+app = typer.Typer(
+    help="Find thin branches with one stereo camera, and tell a cutter where each is.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in COMMANDS:
+    if find_spec(f"toolkit.cli.{_name}"):
+        app.add_typer(import_module(f"toolkit.cli.{_name}").app)
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Runs one command and exits: 1 for bad input, 2 for bad usage."""
+    # Our matrices are small: BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(arguments, prog_name="bt")
+    except (ToolkitError, OSError) as error:
+        note(f"Error: {error}")
+        sys.exit(1)
+    except MemoryError:
+        note("Error: out of memory. Close other programs, or use smaller images.")
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Segmentors: from one image to the outlines of its branches and trunks."""

@@ -1,0 +1,1 @@
+"""Training: run folders, recipes and one trainer for each family of models."""
