@@ -1,0 +1,1 @@
+"""YOLO segmentation through Ultralytics."""

@@ -1,0 +1,1 @@
+"""Training Mask R-CNN with detectron2."""

@@ -1,0 +1,32 @@
+"""What a user can choose about one training run."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+DEFAULT_EPOCHS = 100
+
+
+class TrainSettings(BaseModel):
+    """Settings of one run. None leaves a value to the model's family."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str
+    epochs: int = Field(DEFAULT_EPOCHS, ge=1, description="Passes over the training split.")
+    seed: int = Field(0, ge=0, lt=2**31)
+    from_scratch: bool = Field(False, description="Start from random weights.")
+    weights: Path | None = Field(None, description="Run folder or weights file to fine-tune.")
+    image_size: int | None = Field(None, ge=64, le=8192, description="Long side, in pixels.")
+    batch: int | None = Field(None, ge=1, description="Images in one step.")
+    minutes: float | None = Field(None, gt=0, description="Wall-clock budget; replaces epochs.")
+    device: str | None = Field(None, pattern=r"^(cpu|\d+(,\d+)*)$", description="cpu, 0 or 0,1.")
+    reference: bool = Field(False, description="The makers' settings, not ours for thin branches.")
+    options: dict[str, JsonValue] = Field({}, description="Settings of the family's own trainer.")
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.from_scratch and self.weights is not None:
+            raise ValueError("--weights and --from-scratch exclude each other: give one")
+        return self
