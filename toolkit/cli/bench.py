@@ -1,0 +1,60 @@
+"""bt bench"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolkit.base.console import note, print_json, table
+from toolkit.cli.options import JsonOption
+
+app = typer.Typer()
+
+
+@app.command()
+def bench(
+    features: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FEATURE]...", help="Such as disparity or locate.  [default: all]"),
+    ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="Leave out the large inputs.")] = False,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="Timed repeats, at most.")] = 5,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the results as JSON.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Time and peak memory of each feature, beside its peer."""
+    from toolkit.base.files import write_json
+    from toolkit.evaluation.bench.harness import FEATURES, check_feature, run_feature
+    from toolkit.evaluation.machine import describe_machine
+
+    for feature in features or ():
+        check_feature(feature)
+    timings = []
+    for feature in features or FEATURES:
+        for group in run_feature(feature, count, quick):
+            note(f"Timed {feature}: {group[0].job}, {group[0].size}")
+            timings += group
+    results = {"machine": describe_machine(), "timings": timings}
+    if out:
+        write_json(out, results)
+    if as_json:
+        print_json(results)
+        return
+    table(
+        ("job", "input", "contestant", "CPU ms", "wall ms", "peak MB", "speed-up"),
+        [
+            (
+                t.job,
+                t.size,
+                f"peer: {t.name}" if t.peer else t.name,
+                t.cpu_s and f"{t.cpu_s * 1000:.1f}",
+                t.wall_s and f"{t.wall_s * 1000:.1f}",
+                t.peak_mb and f"{t.peak_mb:.0f}",
+                t.speed_up and f"{t.speed_up:.1f}x",
+            )
+            for t in timings
+        ],
+    )
+    note("Speed-up is the fastest peer's CPU time over ours. Peak memory is the whole process's.")
+    for name, reason in dict.fromkeys((t.name, t.skipped) for t in timings if t.skipped):
+        note(f"Skipped {name}: {reason}")
