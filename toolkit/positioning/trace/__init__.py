@@ -1,0 +1,1 @@
+"""Branch-native stereo: a branch is matched as one smooth tube, not as pixels."""

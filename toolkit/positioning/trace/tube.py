@@ -1,0 +1,60 @@
+"""A limb in space, from its curve in the image and the disparity of its bark."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from toolkit.base.arrays import Array
+from toolkit.camera.rig import StereoRig
+from toolkit.positioning.trace.curve import Curve, arc_lengths, tangents
+
+
+@dataclass(frozen=True, eq=False)
+class Tube:
+    """Each array has a row for each station of `curve`.
+
+    Attributes:
+        bark_m: (n,) depth of the bark on the centre line.
+        scatter_m: (n, k); the product with its transpose is the covariance of `bark_m`.
+    """
+
+    curve: Curve
+    axis_m: Array
+    radius_m: Array
+    bark_m: Array
+    scatter_m: Array
+
+    @cached_property
+    def along_m(self) -> Array:
+        """(n,) distances along the axis."""
+        return arc_lengths(self.axis_m)
+
+    def sigma_m(self, station: int) -> float:
+        """The standard deviation of one station's depth."""
+        return float(np.linalg.norm(self.scatter_m[station]))
+
+    def reversed(self) -> "Tube":
+        curve = Curve(*(a[::-1].copy() for a in (self.curve.xy_px, self.curve.half_px, self.curve.seen)))
+        return Tube(curve, *(a[::-1].copy() for a in (self.axis_m, self.radius_m, self.bark_m, self.scatter_m)))
+
+    @cached_property
+    def taper(self) -> float:
+        """The mean radius of the first half over that of the second."""
+        half = len(self.radius_m) // 2
+        return float(self.radius_m[:half].sum() / self.radius_m[-half:].sum())
+
+
+def build_tube(rig: StereoRig, curve: Curve, bark_px: Array, scatter_px: Array) -> Tube:
+    """The round tube whose near side has the disparity `bark_px`, and whose silhouette is the curve's."""
+    bark_m = rig.depth_m(bark_px)
+    rays = rig.unproject(curve.xy_px, np.ones(len(curve)))
+    across = curve.normal * (rig.fx_px, rig.fy_px)
+    # The sine of the angle between the axis's ray and the plane that grazes the limb, times that ray's length.
+    graze = curve.half_px / np.sqrt(np.square(across).sum(axis=1) + (across * rays[:, :2]).sum(axis=1) ** 2)
+    # A ray meets a slanted tube further than one radius before it meets the axis.
+    ahead = (tangents(rays * bark_m[:, None]) * rays).sum(axis=1)
+    sideways = np.sqrt(np.maximum(np.square(rays).sum(axis=1) - ahead**2, 0.16))
+    axis_z = bark_m / np.maximum(1 - graze / sideways, 0.5)
+    per_px = bark_m**2 / (rig.fx_px * rig.baseline_m)
+    return Tube(curve, rays * axis_z[:, None], graze * axis_z, bark_m, scatter_px * per_px[:, None])
