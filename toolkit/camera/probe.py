@@ -4,12 +4,13 @@ In a few strips of the shrunken views, the best-textured patch of each cell is s
 signs of disparity and a few rows, then refined at full size by Lucas-Kanade.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
+from toolkit.camera.rows import RowOffset, fit_rows
 
 _WIDE, _HIGH = 12, 8  # a patch in the shrunken views
 _ROW_REACH_PX = 4
@@ -35,6 +36,14 @@ class Matches:
     def __len__(self) -> int:
         return len(self.left_px)
 
+    def where(self, chosen: Array) -> "Matches":
+        return replace(
+            self, left_px=self.left_px[chosen], right_px=self.right_px[chosen], weights=self.weights[chosen]
+        )
+
+    def fit_rows(self, size_wh: tuple[int, int]) -> RowOffset:
+        return fit_rows(self.left_px, self.row_offset_px, size_wh, self.weights)
+
     @property
     def disparity_px(self) -> Array:
         return self.left_px[:, 0] - self.right_px[:, 0]
@@ -44,11 +53,14 @@ class Matches:
         return self.right_px[:, 1] - self.left_px[:, 1]
 
 
-def probe(left: Array, right: Array, dense: bool = False) -> Matches:
-    """Matches of two (H, W, 3) uint8 views. `dense` tries the whole image, at ten times the cost."""
+def probe(left: Array, right: Array, dense: bool = False, fine: bool = False) -> Matches:
+    """Matches of two (H, W, 3) uint8 views.
+
+    dense: tries the whole image, at ten times the cost. fine: searches at full size, for tiny grain.
+    """
     height, width = left.shape[:2]
-    shrink = max(1, min(round(width / 440), round(height / 120)))
-    strips, cells = (height // (_HIGH * shrink), width // (_WIDE * shrink)) if dense else (9, 10)
+    shrink = 1 if fine else max(1, min(round(width / 440), round(height / 120)))
+    strips, cells = (height // (_HIGH * shrink), width // (_WIDE * shrink)) if dense else (11, 12)
     found = _probe(_rows(left), _rows(right), shrink, max(strips, 1), max(cells, 1))
     state = found[:, 0]
     matched = found[state == _MATCHED]

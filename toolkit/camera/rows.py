@@ -40,13 +40,13 @@ def fit_rows(
     offsets_px: Array,
     size_wh: tuple[int, int],
     weights: Array | None = None,
-) -> tuple[RowOffset, Array]:
-    """Fit the plane robustly to offsets (n,) at left pixels (n, 2); also say which it kept.
+) -> RowOffset:
+    """Fit the plane robustly to offsets (n,) at left pixels (n, 2).
 
     weights: each offset's relative precision (one over its variance).
     """
     if len(offsets_px) < 4:
-        return RowOffset(), np.zeros(len(offsets_px), bool)
+        return RowOffset()
     size = np.array(size_wh, np.float64)
     design = np.column_stack([np.ones(len(xy_px)), xy_px / size - 0.5])
     precision = np.ones(len(xy_px)) if weights is None else weights / _median(weights)
@@ -60,16 +60,14 @@ def fit_rows(
         prior = (scale / _TILT_PRIOR_PX) ** 2
         covariance = np.linalg.inv(weighted @ design + np.diag([0.0, prior, prior]))
         plane = covariance @ (weighted @ offsets_px)
-    kept = trust > 0
     sigma = scale * np.sqrt(covariance[0, 0] + (covariance[1, 1] + covariance[2, 2]) / 12)
-    rows = RowOffset(
+    return RowOffset(
         float(plane[0] - (plane[1] + plane[2]) / 2),
         float(plane[1] / size[0]),
         float(plane[2] / size[1]),
         float(sigma),
-        int(kept.sum()),
+        int((trust > 0).sum()),
     )
-    return rows, kept
 
 
 def _median(values: Array) -> float:
