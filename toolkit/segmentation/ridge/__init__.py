@@ -1,0 +1,1 @@
+"""Box-free segmentation of branches and trunks, run by ONNX Runtime."""

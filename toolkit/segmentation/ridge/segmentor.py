@@ -1,0 +1,85 @@
+"""The ridge segmentor: shrink, run the network, follow centre lines, outline them."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from toolkit.annotations.outline import BRANCH, TRUNK, Outline
+from toolkit.base import files
+from toolkit.base.arrays import Array
+from toolkit.base.errors import ToolkitError
+from toolkit.segmentation.ridge.edges import tube_rings
+from toolkit.segmentation.ridge.layout import CHANNELS, LONG_SIDE_KEY, PAD_PX, PAD_VALUE, working_size_wh
+from toolkit.segmentation.ridge.linking import find_tubes
+
+SHIPPED_WEIGHTS = Path(__file__).with_name("ridge.onnx")
+MIN_SCORE = 0.4
+MAX_OUTLINES = 100
+_MAX_WEIGHTS_BYTES = 2**26
+
+
+class RidgeSegmentor:
+    """Finds branches and trunks with a ridge model in an ONNX file."""
+
+    def __init__(self, weights: Path = SHIPPED_WEIGHTS, min_score: float = MIN_SCORE) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.intra_op_num_threads = cv2.getNumThreads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        content = files.read_bytes(weights, _MAX_WEIGHTS_BYTES)
+        wrong = f"{weights} is not a ridge model: give the best.onnx of a `bt train seg --model ridge` run."
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self.long_side_px = int(self._session.get_modelmeta().custom_metadata_map[LONG_SIDE_KEY])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise ToolkitError(wrong) from error
+        if self._session.get_outputs()[0].shape[1:2] != [CHANNELS]:
+            raise ToolkitError(wrong)
+        self.min_score = min_score
+
+    def __call__(self, image_rgb: Array, /) -> list[Outline]:
+        """Outlines in the pixels of the (H, W, 3) uint8 image, best first."""
+        if (
+            image_rgb.ndim != 3
+            or image_rgb.shape[2] != 3
+            or image_rgb.dtype != np.uint8
+            or not image_rgb.size
+        ):
+            raise ToolkitError(
+                f"An image must be (H, W, 3) RGB uint8, not {image_rgb.shape} {image_rgb.dtype}: convert it."
+            )
+        size_wh = image_rgb.shape[1], image_rgb.shape[0]
+        working_wh = working_size_wh(size_wh, self.long_side_px)
+        maps = self.predict_maps(cv2.resize(image_rgb, working_wh, interpolation=cv2.INTER_AREA))
+        return outlines_from_maps(maps, working_wh, size_wh, self.min_score)
+
+    def predict_maps(self, working_rgb: Array) -> Array:
+        """The network's output (CHANNELS, rows, columns) for an image that is at working size."""
+        height, width = working_rgb.shape[:2]
+        batch = np.full((1, 3, height + -height % PAD_PX, width + -width % PAD_PX), PAD_VALUE, np.float32)
+        batch[0, :, :height, :width] = cv2.split(working_rgb)
+        return self._session.run(None, {"image_rgb": batch})[0][0]
+
+
+def outlines_from_maps(
+    maps: Array, working_wh: tuple[int, int], size_wh: tuple[int, int], min_score: float
+) -> list[Outline]:
+    """Group the network's output into instances, in the pixels of an image of `size_wh`."""
+    scale = np.divide(size_wh, working_wh)
+    tubes = [tube for tube in find_tubes(maps, working_wh) if tube.score >= min_score]
+    outlines = []
+    for tube in sorted(tubes, key=lambda tube: -tube.score)[:MAX_OUTLINES]:
+        rings = tuple(np.clip(ring * scale, 0, size_wh) for ring in tube_rings(maps, tube, working_wh))
+        if rings:
+            label = TRUNK if tube.is_trunk else BRANCH
+            outlines.append(Outline(rings, label, score=tube.score, model_labelled=True))
+    return outlines
+
+
+def load(weights: Path | None, min_score: float | None) -> RidgeSegmentor:
+    """The segmentor in `weights`; None stands for the shipped model and its threshold."""
+    return RidgeSegmentor(weights or SHIPPED_WEIGHTS, MIN_SCORE if min_score is None else min_score)

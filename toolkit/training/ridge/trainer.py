@@ -1,0 +1,81 @@
+"""`bt train seg --model ridge`."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import torch
+from lightning.pytorch.utilities import rank_zero_only
+from pydantic import BaseModel, ConfigDict, Field
+
+from toolkit.annotations.labelset import LabelledImage
+from toolkit.base import files
+from toolkit.base.console import track
+from toolkit.base.errors import ToolkitError
+from toolkit.base.images import read_image
+from toolkit.segmentation.ridge.layout import LONG_SIDE_PX
+from toolkit.segmentation.ridge.segmentor import SHIPPED_WEIGHTS
+from toolkit.training.job import TrainJob
+from toolkit.training.ridge.frames import Frame
+from toolkit.training.ridge.module import Diverged, RidgeModule, fit
+from toolkit.training.ridge.network import ENCODER, RidgeNetwork
+from toolkit.training.ridge.weights import read_weights
+
+_FINE_TUNING_RATE = 1e-3
+_FRESH_RATE = 4e-3
+
+
+class RidgeOptions(BaseModel):
+    """What `--set` can change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    start: Literal["shipped", "imagenet"] = Field("shipped", description="imagenet: only the encoder.")
+    learning_rate: float | None = Field(None, gt=0)
+
+
+def train(job: TrainJob) -> None:
+    """Leave the model with the lowest validation loss in the run folder."""
+    settings = job.settings
+    options = files.validate(settings.options, RidgeOptions, "--set for ridge")
+    if options.start == "imagenet" and (settings.from_scratch or job.weights):
+        raise ToolkitError("--set start=imagenet, --weights and --from-scratch exclude each other: give one.")
+    torch.manual_seed(settings.seed)
+    if settings.from_scratch or options.start == "imagenet":
+        network, long_side_px, rate = _fresh_network(job), LONG_SIDE_PX, _FRESH_RATE
+    else:
+        network, long_side_px = read_weights(job.weights or SHIPPED_WEIGHTS)
+        rate = _FINE_TUNING_RATE
+    if not settings.from_scratch:
+        network.freeze_first_layers()
+    long_side_px = settings.image_size or long_side_px
+
+    cache = job.folder / ".frames"
+    frames = (
+        _prepared(job.train.images, cache / "train", long_side_px),
+        _prepared(job.val.images, cache / "val", long_side_px),
+    )
+    try:
+        fit(RidgeModule(network, frames, settings, job.folder, options.learning_rate or rate, long_side_px))
+    except Diverged as error:
+        raise job.diverged(*error.args) from error
+    finally:
+        rank_zero_only(shutil.rmtree)(cache)
+
+
+def _fresh_network(job: TrainJob) -> RidgeNetwork:
+    try:
+        return RidgeNetwork(pretrained=not job.settings.from_scratch)
+    except (OSError, RuntimeError) as error:
+        raise job.download_failed(f"timm/{ENCODER}", error) from error
+
+
+def _prepared(images: Sequence[LabelledImage], folder: Path, long_side_px: int) -> list[Path]:
+    """The images' frame files. Those that a killed run or another process left are reused."""
+    paths = [folder / f"{number}.npy" for number in range(len(images))]
+    for image, path in track(zip(images, paths, strict=True), f"Preparing {folder.name} images", len(paths)):
+        assert image.path is not None
+        if not path.is_file():
+            Frame.prepare(read_image(image.path), image.outlines, long_side_px).save(path)
+    return paths
