@@ -1,0 +1,102 @@
+"""Users' class names onto ours."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from toolkit.annotations.labelset import LabelSet
+from toolkit.annotations.outline import BRANCH, CLASSES, TRUNK
+from toolkit.base.errors import ToolkitError
+
+IGNORE = "ignore"
+NO_CLASS = "unlabelled"
+ClassMap = Mapping[str, str]
+_OWN_NAMES = {"branch": BRANCH, "branches": BRANCH, "trunk": TRUNK, "trunks": TRUNK}
+
+
+def parse_class_map(entries: Iterable[str] | None) -> dict[str, str]:
+    """The values of `--map NAME=CLASS` as a table."""
+    class_map: dict[str, str] = {}
+    for entry in entries or ():
+        name, _, target = (part.strip() for part in entry.rpartition("="))
+        if not name or target.lower() not in (*CLASSES, IGNORE):
+            raise ToolkitError(
+                f"--map {entry} is not understood: write NAME=branch, NAME=trunk or NAME=ignore."
+            )
+        if class_map.setdefault(name.casefold(), target.lower()) != target.lower():
+            raise ToolkitError(f"--map gives '{name}' two classes: keep one.")
+    return class_map
+
+
+def for_conversion(labels: LabelSet, class_map: ClassMap | None = None) -> LabelSet:
+    """Keeps every name that `class_map` does not change."""
+    targets = _targets(labels, class_map)
+    return _renamed(labels, targets, [])
+
+
+def for_dataset(labels: LabelSet, class_map: ClassMap | None = None, source: str = "The export") -> LabelSet:
+    """Only branches and trunks. A class that is neither, and is not mapped, is an error."""
+    targets = _targets(labels, class_map, _OWN_NAMES)
+    unknown = [name for name in _counts(labels) if name not in targets and name != NO_CLASS]
+    if unknown:
+        raise _ask_for_map(source, unknown)
+    return _renamed(labels, {NO_CLASS: IGNORE} | targets, [], ours_only=True)
+
+
+def for_locating(labels: LabelSet, class_map: ClassMap | None = None, source: str = "The file") -> LabelSet:
+    """Only branches and trunks. Where no class is called branch, the one unknown class is taken for it."""
+    targets = _targets(labels, class_map, _OWN_NAMES)
+    used = _counts(labels)
+    unknown = [name for name in used if name not in targets]
+    named = [name for name in unknown if name != NO_CLASS]
+    if any(targets.get(name) == BRANCH for name in (*used, *labels.classes)):
+        return _renamed(labels, dict.fromkeys(unknown, IGNORE) | targets, [], ours_only=True)
+    if len(named) > 1 and not all(name.startswith("#") for name in named):  # "#" starts a mask's colour
+        raise _ask_for_map(source, named)
+    notes = [f"class '{name}': read as branch; --map changes that" for name in unknown]
+    return _renamed(labels, dict.fromkeys(unknown, BRANCH) | targets, notes, ours_only=True)
+
+
+def _counts(labels: LabelSet) -> Counter[str]:
+    return Counter(outline.label for image in labels.images for outline in image.outlines)
+
+
+def _targets(labels: LabelSet, class_map: ClassMap | None, known: ClassMap | None = None) -> dict[str, str]:
+    """The new name of each class that has one. Labels with no class at all are branches."""
+    table = {**(known or {}), **{name.casefold(): target for name, target in (class_map or {}).items()}}
+    used = set(_counts(labels))
+    if used == {NO_CLASS}:
+        table.setdefault(NO_CLASS, BRANCH)
+    return {name: table[name.casefold()] for name in {*used, *labels.classes} if name.casefold() in table}
+
+
+def _renamed(labels: LabelSet, targets: ClassMap, notes: list[str], ours_only: bool = False) -> LabelSet:
+    counts = _counts(labels)
+    for name, count in counts.items():
+        if targets.get(name) == IGNORE:
+            notes.append(f"class '{name}', {count} outlines: left out; --map NAME=branch keeps a class")
+    if targets.get(NO_CLASS) == BRANCH and set(counts) == {NO_CLASS}:
+        notes.append("No region has a class, so all are read as branches")
+    images = labels.images
+    if any(name != target for name, target in targets.items()):
+        images = [
+            replace(
+                image,
+                outlines=[
+                    replace(outline, label=label)
+                    for outline in image.outlines
+                    if (label := targets.get(outline.label, outline.label)) != IGNORE
+                ],
+            )
+            for image in images
+        ]
+    declared = [targets.get(name, name) for name in labels.classes if targets.get(name) != IGNORE]
+    return LabelSet(images, labels.notes + notes, list(CLASSES) if ours_only else declared)
+
+
+def _ask_for_map(source: str, names: list[str]) -> ToolkitError:
+    listed = ", ".join(f"'{name}'" for name in sorted(names)[:30])
+    return ToolkitError(
+        f"{source} has classes that are neither branch nor trunk: {listed}. "
+        f"Say what each is, such as --map '{min(names)}=branch' (or =trunk, or =ignore)."
+    )

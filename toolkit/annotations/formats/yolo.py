@@ -1,0 +1,210 @@
+"""YOLO segmentation: a text file an image, a row an object, and a YAML file that names the classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+import yaml
+
+from toolkit.annotations.bridges import join_rings, split_ring
+from toolkit.annotations.labelset import SPLITS, LabelledImage, LabelSet
+from toolkit.annotations.names import files_under, split_of, stem_of
+from toolkit.annotations.outline import Outline
+from toolkit.annotations.output import file_names, link_image, note_new_names, output_folder
+from toolkit.annotations.reading import Reading, Sheet, class_name
+from toolkit.base.arrays import Array
+from toolkit.base.console import track
+from toolkit.base.errors import ToolkitError
+from toolkit.base.files import parse_number, read_text, read_yaml
+from toolkit.base.images import IMAGE_SUFFIXES
+
+_NAME_LISTS = ("classes.txt", "obj.names", "labels.txt")
+_SIZES = "sizes.tsv"  # ours: YOLO has no place for the sizes of images that are missing
+_MOST_OUTSIDE = 0.5
+
+
+def settings_in(folder: Path) -> tuple[Path, dict[str, Any]] | None:
+    """The folder's data set description, preferably data.yaml."""
+    paths = map(Path, files_under(folder, (".yaml", ".yml"), deep=False))
+    for path in sorted(paths, key=lambda path: path.stem != "data"):
+        if isinstance(content := read_yaml(path), dict) and ("names" in content or "nc" in content):
+            return path, content
+    return None
+
+
+def label_files(folder: Path) -> list[Path]:
+    """The text files under folders called labels, or with no such folder, all that start like labels."""
+    paths = [path for path in map(Path, files_under(folder, (".txt",))) if path.name not in _NAME_LISTS]
+    depth = max(len(folder.parts) - 2, 0)
+    return [path for path in paths if "labels" in path.parts[depth:]] or [p for p in paths if recognises(p)]
+
+
+def recognises(path: Path) -> bool:
+    words = read_text(path).split(maxsplit=5)[:5]
+    return not words or (len(words) == 5 and all(word.lstrip("-")[:1].isdigit() for word in words))
+
+
+def read(source: Path, reading: Reading) -> None:
+    """Reads one label file, a folder of them, or the folder of a YAML file."""
+    single = source.suffix.lower() == ".txt" and source.is_file()
+    folder = source if source.is_dir() else source.parent
+    root, names = _class_names(source, folder)
+    reading.classes += names.values()
+    paths = [source] if single else label_files(folder)
+    if not paths:
+        raise ToolkitError(f"{folder} has no YOLO label files: put them in labels/, beside images/.")
+    if not names:
+        reading.notes.append(f"{source}: no data.yaml or classes.txt names the classes, so numbers do")
+    sizes = _stated_sizes(root / _SIZES)
+    by_folder: dict[Path, list[Path]] = {}
+    for path in paths:
+        by_folder.setdefault(path.parent, []).append(path)
+    for parent, members in by_folder.items():
+        images = _images_folder(parent)
+        split = split_of(*reversed(parent.absolute().parts[-2:]), *parent.relative_to(folder).parts)
+        for path in track(members, "Reading labels"):
+            sheet = reading.sheet(path, path.stem, sizes.get(path.stem, (None, None)), images, parent.name)
+            sheet.split = split
+            sheet.name = sheet.path.name if sheet.path else sheet.name
+            _read_rows(read_text(path), sheet, names)
+        if reading.finder and not single and images != parent:
+            _add_backgrounds(images, {path.stem for path in members}, split, reading)
+
+
+def _class_names(source: Path, folder: Path) -> tuple[Path, dict[int, str]]:
+    """The data set's root and its names by id, from the nearest file that lists them."""
+    for place in (folder, *folder.absolute().parents[: 2 if "labels" in folder.absolute().parts[-2:] else 0]):
+        given = source.suffix.lower() in (".yaml", ".yml")
+        if found := ((source, read_yaml(source)) if given else settings_in(place)):
+            names = found[1].get("names") or []
+            if not isinstance(names, dict | list):
+                raise ValueError(f"'names' in {found[0].name} is no list")
+            numbered = names.items() if isinstance(names, dict) else enumerate(names)
+            return place, {int(number): class_name(name) for number, name in numbered}
+        for path in (place / name for name in _NAME_LISTS):
+            if path.is_file() and path != source:
+                return place, dict(enumerate(map(class_name, read_text(path).strip().splitlines())))
+    return folder, {}
+
+
+def _stated_sizes(path: Path) -> dict[str, tuple[str, str]]:
+    rows = (line.rsplit("\t", 2) for line in (read_text(path).splitlines() if path.is_file() else ()))
+    return {stem: (width, height) for stem, width, height in rows}
+
+
+def _images_folder(labels: Path) -> Path:
+    parts = list(labels.absolute().parts)
+    if "labels" in parts:
+        parts[len(parts) - 1 - parts[::-1].index("labels")] = "images"
+    return Path(*parts) if Path(*parts).is_dir() and Path(*parts) != labels.absolute() else labels
+
+
+def _add_backgrounds(images: Path, labelled: set[str], split: str | None, reading: Reading) -> None:
+    """To YOLO, an image without a label file shows no object."""
+    for path in map(Path, files_under(images, IMAGE_SUFFIXES, deep=False)):
+        if path.stem not in labelled:
+            sheet = reading.sheet(images, path.name, reading.size_wh or (None, None), images)
+            sheet.split = split
+            sheet.note("has no label file, so it is read as an image without objects")
+
+
+def _numbers(line: str) -> Array:
+    try:
+        return np.array(orjson.loads(f"[{line.replace(' ', ',')}]" if "," not in line else ""), np.float64)
+    except ValueError:
+        return np.array([parse_number(word) for word in line.split()])
+
+
+def _read_rows(text: str, sheet: Sheet, names: dict[int, str]) -> None:
+    scale = np.array(sheet.size_wh, np.float64)
+    for number, line in enumerate(text.splitlines(), 1):
+        if not (line := line.strip()):
+            continue
+        sheet.region = f"line {number}"
+        row = _numbers(line)
+        if row[0] < 0 or row[0] % 1 or (names and row[0] not in names):
+            raise ValueError(f"class {row[0]:g} is not among the data set's names")
+        label = names.get(int(row[0])) or str(int(row[0]))
+        if len(row) in (5, 6):
+            sheet.skip("box")
+            continue
+        score = None if len(row) % 2 else float(row[-1])
+        points = row[1 : len(row) - (score is not None)].reshape(-1, 2)
+        if len(row) > 6 and points.max() > 1 + _MOST_OUTSIDE:
+            if _is_pose(row):
+                sheet.skip("key points")
+                continue
+            raise ValueError("its coordinates are not shares of the image, from 0 to 1")
+        ring = points * scale
+        corners = ring.view(np.complex128).ravel().tolist()
+        if len(corners) - len(set(corners)) > 1:
+            sheet.add(split_ring(ring, label, score))
+        else:
+            sheet.add(Outline((ring,), label, score=score))
+    sheet.region = ""
+
+
+def _is_pose(row: Array) -> bool:
+    """A box, then x, y and visibility for each key point."""
+    return (len(row) - 5) % 3 == 0 and bool(np.isin(row[7::3], (0, 1, 2)).all())
+
+
+def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None = None) -> Path:
+    """Writes labels/SPLIT/, links in images/SPLIT/ and data.yaml, whose path it returns, to a new folder."""
+    ids = {name: number for number, name in enumerate(class_names or labels.class_names())}
+    names = file_names(labels)
+    note_new_names(labels, names)
+    splits = {image.split or "train" for image in labels.images}
+    with output_folder(folder, labels) as staging:
+        for split in splits:
+            (staging / "images" / split).mkdir(parents=True)
+            (staging / "labels" / split).mkdir(parents=True)
+        missing = []
+        for image, name in zip(track(labels.images, "Writing YOLO"), names, strict=True):
+            split = image.split or "train"
+            with open(f"{staging}/labels/{split}/{stem_of(name)}.txt", "wb", buffering=0) as file:  # noqa: PTH123
+                file.write(_rows(image, ids, labels.notes))
+            if image.path:
+                link_image(image.path, f"{staging}/images/{split}/{name}")
+            else:
+                missing.append("{}\t{}\t{}\n".format(stem_of(name), *image.size_wh))
+        if missing:
+            (staging / _SIZES).write_text("".join(missing), "utf-8")
+        settings: dict[str, Any] = {split: f"images/{split}" for split in SPLITS if split in splits}
+        for needed in ("train", "val"):
+            if needed not in splits:
+                settings[needed] = f"images/{(stand_in := min(splits, key=SPLITS.index, default='train'))}"
+                labels.notes.append(
+                    f"There is no {needed} split, so data.yaml names the {stand_in} images for it, "
+                    "and scores on them say nothing about new images"
+                )
+        settings["names"] = dict(enumerate(ids))
+        (staging / "data.yaml").write_text(
+            yaml.safe_dump(settings, sort_keys=False, allow_unicode=True), "utf-8"
+        )
+    return folder / "data.yaml"
+
+
+def _rows(image: LabelledImage, ids: dict[str, int], notes: list[str]) -> bytes:
+    rings, classes = [], []
+    for number, outline in enumerate(image.outlines, 1):
+        if outline.crowd:
+            notes.append(f"{image.name}, outline {number}: left out, since YOLO has no crowds")
+        elif len(ring := join_rings(outline, image.size_wh)) < 3:
+            notes.append(f"{image.name}, outline {number}: left out, since it has under three points")
+        else:
+            rings.append(ring)
+            classes.append(ids[outline.label])
+    if not rings:
+        return b""
+    # Enough places for 0.005 px. Rounding up keeps a point on a pixel's edge from being cut to the one before.
+    unit = 10.0 ** (6 if max(image.size_wh) <= 4096 else 8)
+    shares = np.ceil(np.concatenate(rings) * (unit / image.size_wh[0], unit / image.size_wh[1]) - 1e-3)
+    flat = (np.minimum(np.maximum(shares, 0.0), unit) / unit).ravel()
+    rows, start = [], 0
+    for class_id, ring in zip(classes, rings, strict=True):
+        text = orjson.dumps(flat[start : (start := start + ring.size)], option=orjson.OPT_SERIALIZE_NUMPY)
+        rows.append(b"%d %s\n" % (class_id, text[1:-1]))
+    return b"".join(rows).replace(b",", b" ")

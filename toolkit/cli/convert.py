@@ -1,0 +1,100 @@
+"""`bt convert`: labels from a data set or any export, as COCO or YOLO."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from toolkit.base.console import note, print_json, say
+from toolkit.base.errors import ToolkitError
+from toolkit.cli.options import JsonOption, MapOption
+
+app = typer.Typer()
+
+
+class Target(StrEnum):
+    coco = "coco"
+    yolo = "yolo"
+
+
+class MaskMeaning(StrEnum):
+    classes = "classes"
+    instances = "instances"
+
+
+ImagesOption = Annotated[
+    Path | None,
+    typer.Option("--images", metavar="DIR", help="Where the images are, if not beside the labels."),
+]
+SizeOption = Annotated[
+    str | None,
+    typer.Option("--size", metavar="WxH", help="The size of missing images whose labels state none."),
+]
+MaskValuesOption = Annotated[
+    MaskMeaning | None,
+    typer.Option(help="What a PNG mask's values are. By default colours are classes, grey levels instances."),
+]
+
+
+def parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX*,]\s*([1-9]\d{0,4})\s*", text)):
+        raise ToolkitError(f"--size {text} is not understood: write width and height as in 1920x1080.")
+    return int(match[1]), int(match[2])
+
+
+@app.command()
+def convert(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A data set, or a file or folder of Label Studio, LabelMe, CVAT, VIA, COCO, YOLO or PNG masks.",
+        ),
+    ],
+    to: Annotated[Target, typer.Option(case_sensitive=False, help="The format to write.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    images: ImagesOption = None,
+    size: SizeOption = None,
+    class_map: MapOption = None,
+    classes: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,...", help="All classes in id order, to number several exports alike."),
+    ] = None,
+    mask_values: MaskValuesOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Convert labels to COCO or YOLO, linking their images."""
+    from toolkit.annotations.classes import for_conversion, parse_class_map
+    from toolkit.annotations.formats.coco import write_coco
+    from toolkit.annotations.formats.yolo import write_yolo
+    from toolkit.annotations.labelset import summarise
+    from toolkit.annotations.output import SUMMARY, check_free
+    from toolkit.annotations.read import collector_paused, read_labels
+
+    mapping, size_wh = parse_class_map(class_map), parse_size(size)
+    check_free(out)
+    with collector_paused():
+        labels = read_labels(source, images=images, size_wh=size_wh, mask_values=mask_values)
+        labels = for_conversion(labels, mapping)
+        names = labels.class_names(None if classes is None else [name.strip() for name in classes.split(",")])
+        files = write_coco(labels, out, names) if to is Target.coco else [write_yolo(labels, out, names)]
+    counts = {
+        "images": len(labels.images),
+        "linked": sum(image.path is not None for image in labels.images),
+        "outlines": sum(len(image.outlines) for image in labels.images),
+    }
+    if as_json:
+        print_json({**counts, "classes": names, "files": files, "notes": labels.notes})
+        return
+    for line in summarise(labels.notes):
+        note(line)
+    say("Images: {images} ({linked} linked). Outlines: {outlines}.".format(**counts))
+    say(f"Classes, in id order: {', '.join(names) or 'none'}")
+    say(
+        f"Wrote {', '.join(map(str, files))}"
+        + (f"; all notes are in {out / SUMMARY}" if labels.notes else "")
+    )
