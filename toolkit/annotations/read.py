@@ -108,7 +108,7 @@ def _sheet_of(image: Path | None, sheets: list[Sheet], source: Path) -> Sheet:
     listed = ", ".join(sheet.name for sheet in (found or sheets)[:5])
     raise ToolkitError(
         f"{source} has {len(found) or 'no'} entries for {image.name if image else 'this image'} "
-        f"(it has {listed}{', ...' * (len(found or sheets) > 5)}): give a file with this image's labels alone."
+        f"(it has {listed}{', ...' * (len(found or sheets) > 5)}): give this image's labels alone."
     )
 
 

@@ -16,7 +16,7 @@ def rectangle_ring(x0: float, y0: float, x1: float, y1: float) -> Array:
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)], float)
 
 
-def ellipse_ring(centre_xy: Sequence[float], radii_px: Sequence[float], turn_rad: float = 0.0) -> Array:
+def ellipse_ring(centre_xy: Any, radii_px: Any, turn_rad: float = 0.0) -> Array:
     """(n, 2) points whose chords stay within 0.05 px of the ellipse, turned clockwise on the screen."""
     count = 4 * math.ceil(min(max(math.pi * math.sqrt(max(radii_px) / (2 * _ROUNDNESS_PX)), 16), 1024) / 4)
     angle = np.linspace(0, 2 * math.pi, count, endpoint=False)
@@ -48,7 +48,7 @@ def clipped_ring(ring: Array, size_wh: tuple[int, int]) -> Array:
 
 
 def mask_from_runs(runs: Array, line_px: int, lines: int) -> tuple[Array, int]:
-    """Decodes run lengths that start with zeros: the (n, line_px) lines that are used, and the first's index."""
+    """From run lengths, zeros first: the (n, line_px) lines that are used, and the first one's index."""
     if (runs < 0).any() or runs.sum() > line_px * lines:
         raise ValueError("a mask's run lengths do not fit its size")
     runs = runs[: len(runs) // 2 * 2].copy()

@@ -1,6 +1,7 @@
 """`bt convert`: labels from a data set or any export, as COCO or YOLO."""
 
 import re
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -52,7 +53,7 @@ def convert(
         Path,
         typer.Argument(
             metavar="SOURCE",
-            help="A data set, or a file or folder of Label Studio, LabelMe, CVAT, VIA, COCO, YOLO or PNG masks.",
+            help="A data set, or an export of Label Studio, LabelMe, CVAT, VIA, COCO, YOLO or PNG masks.",
         ),
     ],
     to: Annotated[Target, typer.Option(case_sensitive=False, help="The format to write.")],
@@ -72,13 +73,20 @@ def convert(
     from toolkit.annotations.formats.coco import write_coco
     from toolkit.annotations.formats.yolo import write_yolo
     from toolkit.annotations.labelset import summarise
+    from toolkit.annotations.outline import CLASSES
     from toolkit.annotations.output import SUMMARY, check_free
     from toolkit.annotations.read import collector_paused, read_labels
+    from toolkit.datasets.store import Dataset
 
     mapping, size_wh = parse_class_map(class_map), parse_size(size)
     check_free(out)
     with collector_paused():
-        labels = read_labels(source, images=images, size_wh=size_wh, mask_values=mask_values)
+        if Dataset.exists(source):
+            labels = replace(Dataset.open(source).labelled_images(), classes=list(CLASSES))
+        else:
+            labels = read_labels(source, images=images, size_wh=size_wh, mask_values=mask_values)
+        if not labels.images:
+            raise ToolkitError(f"{source} has no labelled image: add outlines with `bt annotate`.")
         labels = for_conversion(labels, mapping)
         names = labels.class_names(None if classes is None else [name.strip() for name in classes.split(",")])
         files = write_coco(labels, out, names) if to is Target.coco else [write_yolo(labels, out, names)]

@@ -1,7 +1,8 @@
 """Label Studio: JSON and JSON-MIN exports with polygons and brushes, and results for its server."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -19,6 +20,7 @@ from toolkit.base.console import track
 from toolkit.base.images import IMAGE_SUFFIXES
 
 Json = dict[str, Any]
+_ENDS = ("from_id", "to_id")
 _LEAST_ALPHA = 128  # a brush's edge is soft
 
 
@@ -127,54 +129,66 @@ def outlines_from_results(
 def results_from_outlines(
     outlines: Iterable[Outline], size_wh: tuple[int, int], from_name: str = "label", to_name: str = "image"
 ) -> list[Json]:
-    """An editable polygon for each outline. Pieces and holes are bridged, and split again when read."""
-    results = []
+    """An editable polygon for each piece, tied to the first by a relation. Holes are bridged instead."""
+    results: list[Json] = []
+    common = {"type": "polygonlabels", "from_name": from_name, "to_name": to_name, "image_rotation": 0}
+    common |= {"original_width": size_wh[0], "original_height": size_wh[1]}
     for number, outline in enumerate(outlines, 1):
-        ring = join_rings(outline, size_wh)
-        if len(ring) >= 3:
+        rings = [join_rings(outline, size_wh)] if outline.holes else outline.rings
+        score = {} if outline.score is None else {"score": float(outline.score)}
+        for piece, ring in enumerate(ring for ring in rings if len(ring) >= 3):
             value = {
                 "points": (ring * 100 / size_wh).tolist(),
                 "closed": True,
                 "polygonlabels": [outline.label],
             }
-            result = {
-                "id": f"outline{number}",
-                "type": "polygonlabels",
-                "from_name": from_name,
-                "to_name": to_name,
-            }
-            size = {"original_width": size_wh[0], "original_height": size_wh[1], "image_rotation": 0}
-            score = {} if outline.score is None else {"score": float(outline.score)}
-            results.append({**result, **size, **score, "value": value})
+            results.append({"id": f"outline{number}_{piece}", **common, **score, "value": value})
+            if piece:
+                ends = {"from_id": f"outline{number}_0", "to_id": f"outline{number}_{piece}"}
+                results.append({"type": "relation", "direction": "bi", **ends})
     return results
 
 
-def _regions(results: list[Json]) -> Iterator[tuple[str, Json]]:
-    """Each region's name and value, with the results that share its id merged."""
+def _regions(results: list[Json]) -> dict[object, tuple[str, Json]]:
+    """Each region's name and value by id, with the results that share an id merged."""
     merged: dict[object, tuple[str, Json]] = {}
     for number, result in enumerate(results, 1):
         if isinstance(value := result.get("value"), dict):
             key = result.get("id") or result.get("same") or number
             merged.setdefault(key, (f"region {result.get('id') or number}", {}))[1].update(value)
-    return iter(merged.values())
+    return merged
+
+
+def _groups(results: list[Json]) -> dict[object, object]:
+    """For regions that plain relations tie together, one id. A relation with a label means something else."""
+    members: dict[object, list[object]] = {}
+    for result in results:
+        if result.get("type") == "relation" and not result.get("labels"):
+            small, large = sorted((members.setdefault(result[end], [result[end]]) for end in _ENDS), key=len)
+            if small is not large:
+                large += small
+                members.update(dict.fromkeys(small, large))
+    return {key: group[0] for key, group in members.items()}
 
 
 def _read_results(results: list[Json], sheet: Sheet) -> None:
     percent = np.divide(sheet.size_wh, 100)
-    for sheet.region, value in _regions(results):
+    groups = _groups(results)
+    for region_id, (sheet.region, value) in _regions(results).items():
+        add = partial(sheet.add, group=groups.get(region_id))
         names = next((names for key, names in value.items() if key.endswith("labels") and names), [NO_CLASS])
         label = class_name(names[0])
         if len(names) > 1:
             sheet.note("has several classes, of which the first is used")
         if "points" in value:
             ring = Outline((value["points"],)).rings[0] * percent
-            sheet.add(split_ring(ring, label) if len(ring) else Outline((), label))
+            add(split_ring(ring, label) if len(ring) else Outline((), label))
         elif "rle" in value:
             window, top = brush_mask(bytes(value["rle"]), sheet.size_wh)
-            sheet.add(Outline.from_mask(window, (0, top), label=label))
+            add(Outline.from_mask(window, (0, top), label=label))
         elif "radiusX" in value:
             centre, radii = percent * (value["x"], value["y"]), percent * (value["radiusX"], value["radiusY"])
-            sheet.add(Outline((ellipse_ring(centre, radii, math.radians(value.get("rotation", 0))),), label))
+            add(Outline((ellipse_ring(centre, radii, math.radians(value.get("rotation", 0))),), label))
         elif "x" in value:
             sheet.skip("box" if "height" in value else "key point")
         elif "original_width" in value or any(key.endswith("labels") for key in value):

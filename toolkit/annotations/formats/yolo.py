@@ -199,7 +199,7 @@ def _rows(image: LabelledImage, ids: dict[str, int], notes: list[str]) -> bytes:
             classes.append(ids[outline.label])
     if not rings:
         return b""
-    # Enough places for 0.005 px. Rounding up keeps a point on a pixel's edge from being cut to the one before.
+    # Enough places for 0.005 px. Ultralytics truncates, so a point on a pixel's edge is rounded up.
     unit = 10.0 ** (6 if max(image.size_wh) <= 4096 else 8)
     shares = np.ceil(np.concatenate(rings) * (unit / image.size_wh[0], unit / image.size_wh[1]) - 1e-3)
     flat = (np.minimum(np.maximum(shares, 0.0), unit) / unit).ravel()

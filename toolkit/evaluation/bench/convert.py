@@ -1,0 +1,126 @@
+"""Converting labels between COCO and YOLO, beside supervision and Ultralytics."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from toolkit.annotations.formats.coco import write_coco
+from toolkit.annotations.formats.yolo import write_yolo
+from toolkit.annotations.labelset import LabelledImage, LabelSet
+from toolkit.annotations.outline import BRANCH, TRUNK, Outline
+from toolkit.annotations.read import collector_paused, read_labels
+from toolkit.base.arrays import Array
+from toolkit.base.images import write_image
+from toolkit.evaluation.bench.harness import Comparison
+
+_SIZE_WH = (1920, 1080)
+_OUTLINES = 6
+_POINTS = 40
+
+
+def comparisons() -> list[Comparison]:
+    found = []
+    for count in (1000, 10_000):
+        common = {"size": f"{count:,} images", "prepare": partial(_prepare, count), "large": count > 1000}
+        found += [
+            Comparison(
+                "COCO to YOLO",
+                ours={"bt convert": partial(_ours, count, "coco/train.json", write_yolo)},
+                peers={
+                    "ultralytics": partial(_ultralytics, count),
+                    "supervision": partial(_supervision_to_yolo, count),
+                },
+                warm_up=False,
+                **common,  # type: ignore[arg-type]
+            ),
+            Comparison(
+                "YOLO to COCO",
+                ours={"bt convert": partial(_ours, count, "yolo", write_coco)},
+                peers={"supervision": partial(_supervision_to_coco, count)},
+                warm_up=False,
+                **common,  # type: ignore[arg-type]
+            ),
+        ]
+    return found
+
+
+def _strip(rng: np.random.Generator, start: Array, step: Array) -> Array:
+    """A wavy band of `_POINTS` points."""
+    along = start + np.linspace(0, 1, _POINTS // 2)[:, None] * step + rng.normal(0, 1, (_POINTS // 2, 2))
+    across = step[::-1] * (1, -1) * rng.uniform(4, 12) / np.hypot(*step)
+    return np.concatenate((along + across, (along - across)[::-1])).round(2)
+
+
+def _prepare(count: int, scratch: Path) -> None:
+    """Images of a trunk and five branches, one of them in two pieces, in both formats."""
+    folder = scratch / str(count)
+    if folder.exists():
+        return
+    rng = np.random.default_rng(0)
+    write_image(folder / "blank.jpg", np.zeros((*_SIZE_WH[::-1], 3), np.uint8))
+    images = []
+    for number in range(count):
+        outlines = []
+        for index in range(_OUTLINES):
+            start, angle = rng.uniform((400, 400), (1500, 680)), rng.uniform(0, 2 * np.pi)
+            step = 150 * np.array([np.cos(angle), np.sin(angle)])
+            pieces = [_strip(rng, start + 1.3 * piece * step, step) for piece in range(1 + (index == 1))]
+            outlines.append(Outline(tuple(pieces), BRANCH if index else TRUNK))
+        images.append(LabelledImage(f"{number:05d}.jpg", _SIZE_WH, outlines, folder / "blank.jpg", "train"))
+    write_coco(LabelSet(images), folder / "coco")
+    write_yolo(LabelSet(images), folder / "yolo")
+
+
+def _new_place(scratch: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=scratch)) / "out"
+
+
+def _ours(
+    count: int, source: str, write: Callable[[LabelSet, Path], object], scratch: Path
+) -> Callable[[], None]:
+    def work() -> None:
+        with collector_paused():
+            write(read_labels(scratch / str(count) / source), _new_place(scratch))
+
+    return work
+
+
+def _ultralytics(count: int, scratch: Path) -> Callable[[], object]:
+    os.environ.update(
+        YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(scratch), YOLO_VERBOSE="false"
+    )
+    from ultralytics.data.converter import convert_coco
+
+    source = str(scratch / str(count) / "coco")
+    return lambda: convert_coco(source, str(_new_place(scratch)), use_segments=True, cls91to80=False)
+
+
+def _supervision_to_yolo(count: int, scratch: Path) -> Callable[[], None]:
+    from supervision import DetectionDataset
+
+    source = scratch / str(count) / "coco"
+
+    def work() -> None:
+        dataset = DetectionDataset.from_coco(
+            str(source / "images"), str(source / "train.json"), force_masks=True
+        )
+        dataset.as_yolo(annotations_directory_path=str(_new_place(scratch)))
+
+    return work
+
+
+def _supervision_to_coco(count: int, scratch: Path) -> Callable[[], None]:
+    from supervision import DetectionDataset
+
+    source = scratch / str(count) / "yolo"
+
+    def work() -> None:
+        places = (source / "images/train", source / "labels/train", source / "data.yaml")
+        dataset = DetectionDataset.from_yolo(*map(str, places), force_masks=True)
+        dataset.as_coco(annotations_path=str(_new_place(scratch) / "train.json"))
+
+    return work
