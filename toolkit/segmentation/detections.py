@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from pycocotools import mask as coco_mask
 
@@ -25,6 +25,7 @@ class Detection:
     rle: dict[str, Any]
 
 
+@runtime_checkable
 class Detector(Protocol):
     """A model with classes and boxes of its own."""
 

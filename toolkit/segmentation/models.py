@@ -44,21 +44,21 @@ DEFAULT_MODEL = "ridge"
 MODELS = {
     model.name: model
     for model in (
-        Model("ridge", RIDGE),
-        Model("yolov8n", YOLO),
-        Model("yolov8s", YOLO),
-        Model("yolov8m", YOLO),
-        Model("yolov8l", YOLO),
-        Model("yolov8x", YOLO),
-        Model("yolov9c", YOLO),
-        Model("yolov9e", YOLO),
-        Model("maskrcnn-r50-c4", MASK_RCNN),
-        Model("maskrcnn-r50-dc5", MASK_RCNN),
-        Model("maskrcnn-r50-fpn", MASK_RCNN),
-        Model("maskrcnn-r101-c4", MASK_RCNN),
-        Model("maskrcnn-r101-dc5", MASK_RCNN),
-        Model("maskrcnn-r101-fpn", MASK_RCNN),
-        Model("maskrcnn-x101-fpn", MASK_RCNN),
+        Model("ridge", RIDGE, 0.36),
+        Model("yolov8n", YOLO, 3.3),
+        Model("yolov8s", YOLO, 11.8),
+        Model("yolov8m", YOLO, 27.2),
+        Model("yolov8l", YOLO, 45.9),
+        Model("yolov8x", YOLO, 71.8),
+        Model("yolov9c", YOLO, 27.8),
+        Model("yolov9e", YOLO, 60.5),
+        Model("maskrcnn-r50-c4", MASK_RCNN, 35.1),
+        Model("maskrcnn-r50-dc5", MASK_RCNN, 171.9),
+        Model("maskrcnn-r50-fpn", MASK_RCNN, 43.9),
+        Model("maskrcnn-r101-c4", MASK_RCNN, 54.0),
+        Model("maskrcnn-r101-dc5", MASK_RCNN, 190.9),
+        Model("maskrcnn-r101-fpn", MASK_RCNN, 62.9),
+        Model("maskrcnn-x101-fpn", MASK_RCNN, 107.0),
     )
 }
 

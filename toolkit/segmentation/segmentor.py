@@ -2,12 +2,14 @@
 
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol
 
 from toolkit.annotations.outline import Outline
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
-from toolkit.segmentation.models import DEFAULT_MODEL, FAMILIES, RIDGE, Family, lookup_model
+from toolkit.segmentation.detections import Detector
+from toolkit.segmentation.models import DEFAULT_MODEL, FAMILIES, MASK_RCNN, RIDGE, Family, lookup_model
 
 
 class Segmentor(Protocol):
@@ -27,9 +29,23 @@ def build_segmentor(source: str | Path | None = None, *, min_score: float | None
         family, weights = RIDGE, None
     else:
         family, weights = find_weights(source)
-    module = import_module(f"toolkit.segmentation.{family.package}.segmentor")
-    segmentor: Segmentor = module.load(weights, min_score)
-    return segmentor
+    return _module(family).load(weights, min_score)
+
+
+def build_scorable(source: str | Path, min_score: float | None) -> tuple[Segmentor | Detector, Path]:
+    """A model with whatever classes it has, and its weights file. A bare name gets its makers' weights."""
+    named = None if source != DEFAULT_MODEL and Path(source).exists() else lookup_model(str(source))
+    family, weights = (named.family, None) if named else find_weights(source)
+    module = _module(family)
+    if family is RIDGE:
+        return module.load(weights, min_score), weights or module.SHIPPED_WEIGHTS
+    coco_name = named.name if named else None
+    weights = weights or module.coco_weights(coco_name)
+    return module.load_detector(weights, min_score, coco_name), weights
+
+
+def _module(family: Family) -> ModuleType:
+    return import_module(f"toolkit.segmentation.{family.package}.segmentor")
 
 
 def find_weights(source: str | Path) -> tuple[Family, Path]:
@@ -45,6 +61,8 @@ def find_weights(source: str | Path) -> tuple[Family, Path]:
             "Give a folder that `bt train seg` has finished, or a weights file."
         )
     if path.is_file():
+        if path.suffix.lower() == ".pkl":  # as detectron2's model zoo saves them
+            return MASK_RCNN, path
         for family in FAMILIES:
             if path.suffix.lower() == family.suffix:
                 return family, path

@@ -24,6 +24,11 @@ class TrainJob:
     val: LabelSet
     weights: Path | None = None
 
+    @property
+    def long_side_px(self) -> int:
+        """Of the largest training image."""
+        return max(max(image.size_wh) for image in self.train.images)
+
     def diverged(self, epoch: int) -> ToolkitError:
         """The error for a loss that stopped being a number in `epoch`, counted from 1."""
         return ToolkitError(

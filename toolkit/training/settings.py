@@ -1,9 +1,13 @@
 """What a user can choose about one training run."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+
+from toolkit.base.errors import ToolkitError
 
 DEFAULT_EPOCHS = 100
 
@@ -30,3 +34,17 @@ class TrainSettings(BaseModel):
         if self.from_scratch and self.weights is not None:
             raise ValueError("--weights and --from-scratch exclude each other: give one")
         return self
+
+
+def parse_options(assignments: Iterable[str]) -> dict[str, JsonValue]:
+    """KEY=VALUE pairs. A value is read as JSON, or as True or False, and is text otherwise."""
+    options: dict[str, JsonValue] = {}
+    for assignment in assignments:
+        key, _, text = (part.strip() for part in assignment.partition("="))
+        if not key or not text:
+            raise ToolkitError(f"--set {assignment} needs the form KEY=VALUE, such as lr0=0.001.")
+        try:
+            options[key] = orjson.loads(text.lower() if text in ("True", "False") else text)
+        except orjson.JSONDecodeError:
+            options[key] = text
+    return options

@@ -1,0 +1,40 @@
+"""Recipes: YAML files that name many runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from toolkit.base import files
+from toolkit.segmentation.models import find_model
+from toolkit.training.settings import TrainSettings
+
+RunName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=60)]
+
+
+class Recipe(BaseModel):
+    """`settings` hold for every run. A run's name is its folder, and its model unless it gives one."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    settings: dict[str, Any] = {}
+    runs: dict[RunName, dict[str, Any] | None] = Field(min_length=1, max_length=1000)
+
+
+def read_recipe(path: Path, overrides: Mapping[str, Any]) -> dict[str, TrainSettings]:
+    """The settings of each run by name, all checked before any starts. `overrides` win over the file."""
+    recipe = files.read_model(path, Recipe)
+    runs = {}
+    for name, own in recipe.runs.items():
+        merged: dict[str, Any] = {"model": name}
+        for layer in (recipe.settings, own or {}, overrides):
+            both_have_options = all(isinstance(part.get("options"), dict) for part in (merged, layer))
+            merged |= (
+                {**layer, "options": merged["options"] | layer["options"]} if both_have_options else layer
+            )
+        if "epochs" in overrides and "minutes" not in overrides:
+            merged.pop("minutes", None)
+        runs[name] = files.validate(merged, TrainSettings, f"The run '{name}' of {path}")
+        find_model(runs[name].model)
+    return runs
