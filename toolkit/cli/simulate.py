@@ -1,0 +1,42 @@
+"""`bt dataset simulate`."""
+
+from typing import Annotated
+
+import typer
+
+from toolkit.base import console, defaults
+from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, SeedOption
+
+
+def simulate(
+    dataset: DatasetOption = None,
+    count: Annotated[int, typer.Option(min=1, max=100_000, metavar="N", help="How many pairs to add.")] = 30,
+    seed: SeedOption = 0,
+    distance: Annotated[
+        list[float] | None,
+        typer.Option(metavar="METRES", help="The set distance. Repeat it to take turns; else 1, 1.5 and 2."),
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="NAME", help="pine, broadleaf, indoor or backdrop; else a mix.")
+    ] = None,
+    hard: Annotated[
+        bool, typer.Option("--hard", help="Dense foliage, plain bark, more crossings and a worse camera.")
+    ] = False,
+    calib: CalibOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add simulated pairs with exact truth, from a 1080p ZED Mini or the camera of --calib."""
+    from toolkit.camera.calibration import read_calibration
+    from toolkit.datasets.simulator.fill import DISTANCES_M, add_simulated
+    from toolkit.datasets.store import Dataset
+
+    path = dataset or defaults.DATASET
+    rig = read_calibration(calib) if calib else None
+    added = add_simulated(
+        path, count, seed, distances_m=distance or DISTANCES_M, kind=kind, hard=hard, rig=rig
+    )
+    total = len(Dataset.open(path).names())
+    if as_json:
+        console.print_json({"dataset": str(path), "added": added, "pairs": total})
+    else:
+        console.say(f"Added {added} simulated pairs: {path} now holds {total}.")

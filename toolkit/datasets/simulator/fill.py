@@ -1,0 +1,102 @@
+"""Puts simulated pairs into a data set."""
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from toolkit.base import console
+from toolkit.camera.rig import StereoRig
+from toolkit.datasets.simulator.shot import Shot, check_request, simulate
+from toolkit.datasets.store import Dataset
+
+DISTANCES_M = (1.0, 1.5, 2.0)
+_MAX_THREADS = 8
+_USER_STREAM = 1
+
+
+@dataclass(frozen=True)
+class Order:
+    """One pair to make. `batch` holds the indices that the command which ordered it set out to make."""
+
+    name: str
+    seed: tuple[int, ...]
+    distance_m: float
+    kind: str | None = None
+    hard: bool = False
+    split: str | None = None
+    batch: tuple[int, int] | None = None
+
+
+def _shots(orders: Sequence[Order], rig: StereoRig | None) -> Iterator[tuple[Order, Shot]]:
+    """Renders on several threads, in order, and only a few pairs ahead of the reader."""
+    threads = min(os.cpu_count() or 1, _MAX_THREADS)
+    waiting: deque[tuple[Order, Future[Shot]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for place, order in enumerate(orders, 1):
+            scene = {"distance_m": order.distance_m, "kind": order.kind, "hard": order.hard}
+            waiting.append((order, pool.submit(simulate, order.seed, rig=rig, **scene)))  # type: ignore[arg-type]
+            while len(waiting) > (threads if place < len(orders) else 0):
+                done, future = waiting.popleft()
+                yield done, future.result()
+
+
+def fill(dataset: Dataset, orders: Sequence[Order], rig: StereoRig | None = None) -> None:
+    for order, shot in console.track(_shots(orders, rig), "Simulating", len(orders)):
+        assert shot.occlusion is not None
+        dataset.add(
+            shot.left,
+            shot.right,
+            shot.rig,
+            name=order.name,
+            set_distance_m=shot.distance_m,
+            split=order.split,
+            tags={"source": "simulator", "scene": shot.kind, "difficulty": "hard" if order.hard else "usual"},
+            outlines=shot.outlines,
+            references=shot.references,
+            disparity_px=shot.disparity_px,
+            layers={"occlusion": shot.occlusion, "instances": shot.instances},
+            capture={"simulator": asdict(order), "row_offset_px": shot.row_offset_px},
+        )
+
+
+def add_simulated(
+    path: Path,
+    count: int,
+    seed: int = 0,
+    *,
+    distances_m: Sequence[float] = DISTANCES_M,
+    kind: str | None = None,
+    hard: bool = False,
+    rig: StereoRig | None = None,
+) -> int:
+    """Adds `count` pairs that the set does not hold yet, and gives the number added.
+
+    Each seed is an endless series of scenes, and a set takes up a series where it left off. After an
+    interruption, the same call adds only the pairs that are still missing.
+    """
+    for distance_m in distances_m:
+        check_request(distance_m, kind, rig)
+    dataset = Dataset.create(path)
+
+    def order(index: int, batch: tuple[int, int]) -> Order:
+        distance_m = distances_m[index % len(distances_m)]
+        return Order(
+            f"sim-{seed}-{index:05d}", (seed, index, _USER_STREAM), distance_m, kind, hard, batch=batch
+        )
+
+    with dataset.locked():
+        made = [(pair.record.capture or {}).get("simulator") for pair in dataset.pairs()]
+        series = [entry for entry in made if entry and entry["seed"][::2] == [seed, _USER_STREAM]]
+        last = max(series, key=lambda entry: entry["seed"][1], default=None)
+        first = last["seed"][1] + 1 if last else 0
+        batch = (first, first + count)
+        if last and (last["kind"], last["hard"]) == (kind, hard):
+            start, stop = last["batch"]
+            if first < stop and stop - start == count:
+                console.note(f"Resuming: {first - start} of these {count} pairs are there already.")
+                batch = (start, stop)
+        fill(dataset, [order(index, batch) for index in range(first, batch[1])], rig)
+    return batch[1] - first
