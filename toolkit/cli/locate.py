@@ -1,0 +1,170 @@
+"""bt locate"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from toolkit.base import defaults
+from toolkit.base.console import note, print_json, say, table
+from toolkit.base.errors import ToolkitError
+from toolkit.cli.options import CalibOption, JsonOption, MapOption, RectifiedOption, SegOption
+from toolkit.cli.stereo_options import (
+    LeftArgument,
+    NearestOption,
+    PreprocessOption,
+    RightArgument,
+    StereoOption,
+    protect_inputs,
+)
+from toolkit.positioning.settings import FusionSettings
+
+if TYPE_CHECKING:
+    from toolkit.positioning.branch import Branch
+
+app = typer.Typer()
+
+
+@app.command()
+def locate(
+    left: LeftArgument,
+    right: RightArgument = None,
+    calib: CalibOption = None,
+    rectified: RectifiedOption = False,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Outlines of LEFT, in place of a segmentor.")
+    ] = None,
+    class_map: MapOption = None,
+    seg: SegOption = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="trace (the default), centroid (the default with --stereo) or polygon."
+        ),
+    ] = None,
+    stereo: StereoOption = None,
+    preprocess: PreprocessOption = None,
+    nearest: NearestOption = defaults.NEAREST_M,
+    reach: Annotated[
+        float, typer.Option(metavar="M", help="Leave out what the segmentor finds beyond this, in metres.")
+    ] = defaults.REACH_M,
+    stand_off: Annotated[
+        float, typer.Option(metavar="MM", help="From the parent's surface to the cut, in millimetres.")
+    ] = defaults.STAND_OFF_MM,
+    max_diameter: Annotated[
+        float, typer.Option(metavar="MM", help="The thickest wood that the tool takes, in millimetres.")
+    ] = defaults.MAX_DIAMETER_MM,
+    to_tool: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Give points in the tool's frame, by this transform.")
+    ] = None,
+    neighbours: Annotated[
+        int, typer.Option("--neighbours", "-m", metavar="N", help="centroid: pixels around each centroid.")
+    ] = FusionSettings.neighbours,
+    mad_k: Annotated[
+        float,
+        typer.Option("--mad-k", "-k", metavar="K", help="centroid, polygon: MADs to keep; inf for all."),
+    ] = FusionSettings.mad_k,
+    spacing: Annotated[
+        float, typer.Option(metavar="PX", help="centroid: between boundary points; 0 for the vertices.")
+    ] = FusionSettings.spacing_px,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="A folder for overlay.png, branches.ply and branches.json, or one such file."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the branches in one stereo pair, and measure each."""
+    from toolkit.base.files import write_json
+    from toolkit.base.images import write_image
+    from toolkit.camera.calibration import read_calibration
+    from toolkit.camera.pair import read_views
+    from toolkit.positioning.locator import Locator
+    from toolkit.positioning.mesh import branch_meshes, write_ply
+    from toolkit.positioning.overlay import draw_overlay
+    from toolkit.positioning.tool_frame import read_tool_frame
+    from toolkit.stereo.matcher import build_matcher
+    from toolkit.stereo.sgbm import with_preprocessing
+
+    if calib is None:
+        raise ToolkitError("Distances need the camera's calibration: give --calib FILE.")
+    if masks and seg:
+        raise ToolkitError("--masks stands in for a segmentor: give it or --seg, not both.")
+    outputs = _outputs(out)
+    protect_inputs(outputs.values(), (left, right, calib, masks, to_tool))
+    locator = Locator(
+        read_calibration(calib),
+        seg=seg,
+        stereo=with_preprocessing(build_matcher(stereo), preprocess) if stereo or preprocess else None,
+        method=method,
+        rectified=rectified,
+        nearest_m=nearest,
+        reach_m=reach,
+        stand_off_mm=stand_off,
+        max_diameter_mm=max_diameter,
+        to_tool=read_tool_frame(to_tool) if to_tool else None,
+        neighbours=neighbours,
+        mad_k=mad_k,
+        spacing_px=spacing,
+    )
+    views = read_views(left, right)
+    size_wh = views[0].shape[1], views[0].shape[0]
+    outlines = None
+    if masks:
+        from toolkit.annotations.classes import parse_class_map
+        from toolkit.annotations.read import read_outlines
+
+        outlines = read_outlines(masks, left, size_wh, parse_class_map(class_map))
+    seen = locator.in_camera_frame(*views, outlines)
+    branches = locator.to_tool_frame(seen)
+    result = {"branches": [branch.to_json() for branch in branches]}
+    if "overlay" in outputs:
+        write_image(outputs["overlay"], draw_overlay(views[0], seen, locator.rig))
+    if "mesh" in outputs:
+        write_ply(outputs["mesh"], branch_meshes(branches, locator.rig.for_size(size_wh)))
+    if "json" in outputs:
+        write_json(outputs["json"], result, indent=False)
+    if as_json:
+        print_json(result)
+    else:
+        _show(branches, "tool" if to_tool else "camera")
+    if outputs:
+        note(f"Wrote {', '.join(map(str, outputs.values()))}")
+    elif branches and not as_json:
+        note("Add --out DIR for an overlay and a 3D model.")
+
+
+def _outputs(out: Path | None) -> dict[str, Path]:
+    from toolkit.base.images import IMAGE_SUFFIXES
+
+    if out is None:
+        return {}
+    kinds = dict.fromkeys(IMAGE_SUFFIXES, "overlay") | {".ply": "mesh", ".json": "json"}
+    if out.suffix.lower() in kinds and not out.is_dir():
+        return {kinds[out.suffix.lower()]: out}
+    return {"overlay": out / "overlay.png", "mesh": out / "branches.ply", "json": out / "branches.json"}
+
+
+def _show(branches: list["Branch"], frame: str) -> None:
+    from toolkit.positioning.branch import REASONS
+
+    if not branches:
+        say("No branches.")
+        return
+    table(
+        ("branch", "status", "distance m", "sigma mm", "diameter mm", f"cut x, y, z m ({frame} frame)"),
+        [
+            (
+                number,
+                branch.status,
+                branch.distance_m and f"{branch.distance_m:.4f}",
+                branch.sigma_m and f"{branch.sigma_m * 1000:.1f}",
+                branch.diameter_mm and f"{branch.diameter_mm:.1f}",
+                branch.cut and ", ".join(f"{value:.4f}" for value in branch.cut.point_m),
+            )
+            for number, branch in enumerate(branches, 1)
+        ],
+    )
+    for status in dict.fromkeys(branch.status for branch in branches if not branch.ok):
+        say(f"{status}: {REASONS[status]}.")
