@@ -1,5 +1,7 @@
 """Several rings as one, joined by bridges of no width, for formats with one polygon an object."""
 
+from itertools import islice
+
 import cv2
 import numpy as np
 
@@ -13,18 +15,16 @@ def join_rings(outline: Outline, size_wh: tuple[int, int]) -> Array:
     """One (n, 2) ring that, filled by the even-odd rule, covers every piece and leaves the holes open."""
     if len(outline.rings) == 1 and not outline.holes:
         return outline.rings[0]
-    pieces, holes = (
-        tuple(ring for ring in rings if len(ring) >= 3) for rings in (outline.rings, outline.holes)
-    )
-    if not pieces:
+    rings = [ring for ring in outline.rings if len(ring) >= 3]
+    if not rings:
         return np.empty((0, 2))
-    outline = Outline(pieces, holes=holes)
-    if not outline.holes and _pieces_overlap(outline, size_wh):
-        outline = Outline.from_mask(*outline.window_mask(size_wh))
-    rings = [*outline.rings, *outline.holes]
-    if outline.holes:
-        solid = len(outline.rings)
-        rings = [r if (ring_area_px(r) > 0) == (i < solid) else r[::-1] for i, r in enumerate(rings)]
+    holes = [hole for hole in outline.holes if len(hole) >= 3]
+    if not holes and _pieces_overlap(rings, size_wh):
+        united = Outline.from_mask(*outline.window_mask(size_wh))
+        rings, holes = list(united.rings), list(united.holes)
+    if holes:
+        rings = [ring if ring_area_px(ring) > 0 else ring[::-1] for ring in rings]
+        rings += [hole if ring_area_px(hole) < 0 else hole[::-1] for hole in holes]
     entries, branches = _bridge_tree(rings)
     path: list[Array] = []
     pending: list[Array | int] = [0]
@@ -46,8 +46,13 @@ def join_rings(outline: Outline, size_wh: tuple[int, int]) -> Array:
 
 def _bridge_tree(rings: list[Array]) -> tuple[list[int], list[list[tuple[int, int]]]]:
     """For each ring, the point where its bridge arrives, and the (point, ring) bridges that leave it."""
-    samples = [ring[:: -(-len(ring) // _SAMPLES)].copy().view(np.complex128)[:, 0] for ring in rings]
     strides = [-(-len(ring) // _SAMPLES) for ring in rings]
+    samples = [
+        ring[::stride].copy().view(np.complex128)[:, 0] for ring, stride in zip(rings, strides, strict=True)
+    ]
+    if len(rings) == 2:
+        leaves, arrives = divmod(int(np.abs(samples[0][:, None] - samples[1]).argmin()), len(samples[1]))
+        return [0, arrives * strides[1]], [[(leaves * strides[0], 1)], []]
     points = np.concatenate(samples)
     counts = [len(sample) for sample in samples]
     owner = np.repeat(np.arange(len(rings)), counts)
@@ -70,15 +75,20 @@ def _bridge_tree(rings: list[Array]) -> tuple[list[int], list[list[tuple[int, in
     return entries, branches
 
 
-def _pieces_overlap(outline: Outline, size_wh: tuple[int, int]) -> bool:
+def _pieces_overlap(rings: list[Array], size_wh: tuple[int, int]) -> bool:
     """Whether the even-odd rule would cut a hole where pieces lie on each other."""
-    boxes = np.array([(*ring.min(axis=0), *ring.max(axis=0)) for ring in outline.rings])
-    shared = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])
-    for first, second in np.argwhere(np.triu((shared > 1).all(axis=2), 1)):
-        rings = outline.rings[first], outline.rings[second]
-        apart = sum(Outline((ring,)).window_mask(size_wh)[0].sum() for ring in rings)
-        if apart > Outline(rings).window_mask(size_wh)[0].sum():
-            return True
+    hulls = [cv2.convexHull(ring.astype(np.float32)) for ring in rings]
+    boxes = sorted((cv2.boundingRect(hull), index) for index, hull in enumerate(hulls))
+    for place, ((left, top, width, height), first) in enumerate(boxes):
+        for (other_left, other_top, _, other_height), second in islice(boxes, place + 1, None):
+            if other_left >= left + width:
+                break
+            near = other_top < top + height and top < other_top + other_height
+            if near and cv2.intersectConvexConvex(hulls[first], hulls[second])[0] > 1:
+                pair = rings[first], rings[second]
+                apart = sum(Outline((ring,)).window_mask(size_wh)[0].sum() for ring in pair)
+                if apart > Outline(pair).window_mask(size_wh)[0].sum():
+                    return True
     return False
 
 

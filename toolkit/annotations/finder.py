@@ -19,7 +19,7 @@ class ImageFinder:
         self._root = root
         self._excluded: set[str] = set()
         self._indexes: dict[tuple[Path, bool], NameIndex[str]] = {}
-        self._places: dict[tuple[Path, str | None], list[tuple[Path, bool]]] = {}
+        self._nearby: dict[tuple[Path, str | None], list[NameIndex[str]]] = {}
 
     def exclude(self, paths: Iterable[Path]) -> None:
         """Masks are image files too, but never the labelled ones."""
@@ -31,13 +31,11 @@ class ImageFinder:
             stated = folder / name.replace("\\", "/")
             if stated.suffix.lower() in IMAGE_SUFFIXES and stated.is_file():
                 return [str(stated)]
-        if (folder, subset) not in self._places:
-            self._places[folder, subset] = list(self._places_near(folder, subset))
-        for place in self._places[folder, subset]:
-            if place not in self._indexes:
-                paths = files_under(place[0].absolute(), IMAGE_SUFFIXES, deep=place[1])
-                self._indexes[place] = NameIndex((path, path) for path in paths if path not in self._excluded)
-            found = self._indexes[place].find(name)
+        if (folder, subset) not in self._nearby:
+            indexes = (self._index(*place) for place in self._places_near(folder, subset))
+            self._nearby[folder, subset] = list(filter(None, indexes))
+        for index in self._nearby[folder, subset]:
+            found = index.find(name)
             for hint in (subset, folder.name) if len(found) > 1 else ():
                 hinted = [path for path in found if hint in parts_of(path)[:-1]]
                 found = hinted if len(hinted) == 1 else found
@@ -45,12 +43,20 @@ class ImageFinder:
                 return found
         return []
 
+    def _index(self, folder: Path, deep: bool) -> NameIndex[str]:
+        key = folder.absolute(), deep
+        if key not in self._indexes:
+            paths = files_under(key[0], IMAGE_SUFFIXES, deep)
+            self._indexes[key] = NameIndex((path, path) for path in paths if path not in self._excluded)
+        return self._indexes[key]
+
     def _places_near(self, folder: Path, subset: str | None) -> Iterator[tuple[Path, bool]]:
         """Each folder, and whether to look below it."""
         if self._root is not None:
             yield self._root, True
             return
         yield folder, False
-        names = (*_IMAGE_FOLDERS, subset) if subset else _IMAGE_FOLDERS
-        for parent in (folder, folder.absolute().parent):
-            yield from ((parent / name, True) for name in names if (parent / name).is_dir())
+        for name in (*_IMAGE_FOLDERS, subset) if subset else _IMAGE_FOLDERS:
+            places = (parent / name for parent in (folder, folder.absolute().parent))
+            if place := next((place for place in places if place.is_dir()), None):
+                yield place, True

@@ -18,7 +18,9 @@ _SPLIT_NAMES = re.compile(r"(?:instances_)?(train|val|test)(?:ing|id|idation)?\d
 
 def parts_of(name: str) -> list[str]:
     """The folders and file name of a POSIX or Windows path."""
-    return [part for part in name.replace("\\", "/").split("/") if part not in ("", ".", "..")] or ["image"]
+    if "/" not in name and "\\" not in name and name.strip("."):
+        return [name]
+    return [part for part in name.replace("\\", "/").split("/") if part not in {"", ".", ".."}] or ["image"]
 
 
 def stem_of(file_name: str) -> str:
@@ -68,9 +70,14 @@ class NameIndex(Generic[Value]):
         self._entries = [(parts_of(name), value) for name, value in entries]
         self._tables: dict[object, dict[tuple[str, ...], list[Value]]] = {}
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
     def find(self, name: str) -> list[Value]:
         """The best matches: those that share most trailing folders. Several mean that it is ambiguous."""
         parts = parts_of(name)
+        if len(parts) == 1 and (same := self._table(_exact, 0).get((parts[0],))):
+            return same
         best: list[Value] = []
         best_depth = -1
         for spelling in (_exact, _any_suffix, _before_upload):
@@ -100,6 +107,8 @@ def unique_file_names(names: Sequence[str]) -> list[str]:
     """File names without folders whose stems all differ: a/1.png and b/1.png give a_1.png and b_1.png."""
     parts = [parts_of(name) for name in names]
     chosen = [each[-1] for each in parts]
+    if len(set(map(_any_suffix, chosen))) == len(chosen):
+        return chosen
     for depth in range(2, max(map(len, parts), default=0) + 1):
         clashes = Counter(map(_any_suffix, chosen))
         for index, each in enumerate(parts):

@@ -33,7 +33,7 @@ def file_names(labels: LabelSet) -> list[str]:
     """A name for each image that no other shares, ending as its file does."""
     names = [
         stem_of(image.name) + image.path.suffix
-        if image.path and not image.name.endswith(image.path.suffix)
+        if image.path and not str(image.path).endswith(image.name)
         else image.name
         for image in labels.images
     ]
@@ -42,16 +42,16 @@ def file_names(labels: LabelSet) -> list[str]:
 
 def note_new_names(labels: LabelSet, names: list[str]) -> None:
     for image, name in zip(labels.images, names, strict=True):
-        if stem_of(name) != stem_of(parts_of(image.name)[-1]):
+        if name != image.name and stem_of(name) != stem_of(parts_of(image.name)[-1]):
             labels.notes.append(f"{image.name} as {name}: renamed, since another image has its name")
 
 
 def link_image(image: Path, link: str) -> None:
-    """A symbolic link; where the system allows none, a hard link or at last a copy."""
+    """A hard link, which outlives a move of either folder; across disks a symbolic one; at last a copy."""
     try:
-        os.symlink(image.absolute(), link)  # noqa: PTH211
+        os.link(image.resolve() if os.path.islink(image) else image, link)  # noqa: PTH114
     except OSError:
         try:
-            os.link(image, link)
+            Path(link).symlink_to(image.resolve())
         except OSError:
             shutil.copyfile(image, link)

@@ -16,10 +16,9 @@ from toolkit.annotations.outline import Outline
 from toolkit.annotations.reading import Reading, Sheet
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
-from toolkit.base.files import read_json
 
 DOCUMENT_FORMATS = {"CVAT": cvat, "LabelMe": labelme, "COCO": coco, "VIA": via, "Label Studio": label_studio}
-_LOADERS = {".json": read_json, ".xml": cvat.load, ".csv": via.load_csv}
+_LOADERS = {".json": coco.load, ".xml": cvat.load, ".csv": via.load_csv}
 _KNOWN = "Label Studio, LabelMe, CVAT, VIA, COCO, YOLO or PNG masks"
 
 
@@ -44,7 +43,7 @@ def read_labels(
         tidy.note_missing_classes(sheets)
         for sheet in sheets:
             tidy.fit_to_image(sheet)
-            tidy.mend_outlines(sheet)
+        tidy.mend_outlines(sheets)
     labelled = [LabelledImage(s.name, s.size_wh, s.outlines, s.path, s.split) for s in sheets]
     return LabelSet(labelled, reading.notes, reading.classes)
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from toolkit.annotations.classes import NO_CLASS
 from toolkit.annotations.finder import ImageFinder
+from toolkit.annotations.headers import quick_size_wh
 from toolkit.annotations.outline import Outline
 from toolkit.base.defaults import MAX_IMAGE_PIXELS
 from toolkit.base.errors import ToolkitError
-from toolkit.base.images import image_size_wh
 
 
 @dataclass(eq=False)
@@ -80,7 +80,7 @@ class Reading:
             sheet.note("several image files have this name, so none is linked; narrow --images")
         elif found:
             try:
-                sheet.file_size_wh = image_size_wh(path := Path(found[0]))
+                sheet.file_size_wh = quick_size_wh(path := Path(found[0]))
                 sheet.path = path
             except ToolkitError:
                 sheet.note("its image file cannot be read, so it is not linked")

@@ -26,10 +26,9 @@ def ellipse_ring(centre_xy: Any, radii_px: Any, turn_rad: float = 0.0) -> Array:
 
 def flat_ring(values: Any) -> Array:
     """x, y, x, y, ... as (n, 2)."""
-    flat = np.array(values, np.float64)
-    if flat.size % 2:
+    if len(values) % 2:
         raise ValueError("a polygon has an odd number of coordinates")
-    return flat.reshape(-1, 2)
+    return np.fromiter(values, np.float64, len(values)).reshape(-1, 2)
 
 
 def clipped_ring(ring: Array, size_wh: tuple[int, int]) -> Array:
@@ -59,10 +58,13 @@ def mask_from_runs(runs: Array, line_px: int, lines: int) -> tuple[Array, int]:
     return np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(-1, line_px), first
 
 
-def ring_links(lengths: Sequence[int]) -> tuple[Array, Array]:
-    """For rings laid end to end: where each starts, and for each point the index of the next in its ring."""
-    ends = np.cumsum(lengths)
+def measure_rings(rings: Sequence[Array]) -> tuple[Array, Array, Array, Array]:
+    """For n rings at once: their points end to end, (n, 2) least and greatest x and y, and (n,) areas."""
+    points = np.concatenate(rings)
+    x, y = columns = points.T.copy()
+    ends = np.cumsum(lengths := list(map(len, rings)))
     starts = ends - lengths
-    following = np.arange(1, ends[-1] + 1)
-    following[ends - 1] = starts
-    return starts, following
+    twice = np.append(x[:-1] * y[1:] - y[:-1] * x[1:], 0)
+    twice[ends - 1] = x[ends - 1] * y[starts] - y[ends - 1] * x[starts]
+    lows, highs = np.minimum.reduceat(columns, starts, axis=1), np.maximum.reduceat(columns, starts, axis=1)
+    return points, lows.T, highs.T, np.abs(np.add.reduceat(twice, starts)) / 2

@@ -10,10 +10,11 @@ from toolkit.annotations.classes import NO_CLASS
 from toolkit.annotations.names import parts_of
 from toolkit.annotations.outline import Outline
 from toolkit.annotations.reading import Sheet
-from toolkit.annotations.shapes import clipped_ring, ring_links
+from toolkit.annotations.shapes import clipped_ring, measure_rings
 from toolkit.base.arrays import Array
 
 _LEAST_AREA_PX = 1e-3
+_BATCH = 100
 _ROUNDING_PX = 0.01
 
 
@@ -33,10 +34,10 @@ def drop_boxes(sheets: list[Sheet]) -> None:
 
 def unlink_shared_images(sheets: list[Sheet]) -> None:
     """Of several entries that found one file, only one that names it best keeps it."""
-    uses = Counter(sheet.path for sheet in sheets if sheet.path)
+    uses = Counter(str(sheet.path) for sheet in sheets if sheet.path)
     rivals: dict[object, list[tuple[int, Sheet]]] = {}
     for sheet in sheets:
-        if sheet.path and uses[sheet.path] > 1:
+        if sheet.path and uses[str(sheet.path)] > 1:
             pairs = zip(parts_of(sheet.name)[::-1], sheet.path.parts[::-1], strict=False)
             rivals.setdefault(sheet.path, []).append((sum(ours == theirs for ours, theirs in pairs), sheet))
     for claims in rivals.values():
@@ -90,10 +91,14 @@ def note_missing_classes(sheets: list[Sheet]) -> None:
                     sheet.note(f"has no class, so it is called '{NO_CLASS}'", region)
 
 
-def mend_outlines(sheet: Sheet) -> None:
-    """Cuts outlines to the image, and drops repeats and rings that enclose nothing."""
-    if _all_sound(sheet):
-        return
+def mend_outlines(sheets: list[Sheet]) -> None:
+    """Cuts outlines to their image, and drops repeats and rings that enclose nothing."""
+    for start in range(0, len(sheets), _BATCH):
+        for sheet in _doubtful(sheets[start : start + _BATCH]):
+            _mend_sheet(sheet)
+
+
+def _mend_sheet(sheet: Sheet) -> None:
     kept: list[Outline | None] = []
     seen = set()
     for outline, region in zip(sheet.outlines, sheet.regions, strict=True):
@@ -107,22 +112,26 @@ def mend_outlines(sheet: Sheet) -> None:
     _keep(sheet, kept)
 
 
-def _all_sound(sheet: Sheet) -> bool:
-    """The usual case, checked for all of an image's rings at once."""
-    rings = [ring for outline in sheet.outlines for ring in outline.rings]
-    if not rings:
-        return not sheet.outlines
-    lengths = [len(ring) for ring in rings]
-    if min(lengths) < 3 or not all(outline.rings for outline in sheet.outlines):
-        return False
-    x, y = np.concatenate(rings).T.copy()
-    if min(x.min(), y.min()) < 0 or x.max() > sheet.size_wh[0] or y.max() > sheet.size_wh[1]:
-        return False
-    starts, following = ring_links(lengths)
-    areas = (np.add.reduceat(x * y[following] - y * x[following], starts) / 2).tolist()
-    return min(map(abs, areas)) > _LEAST_AREA_PX and len(
-        set(zip(areas, x[starts].tolist(), strict=True))
-    ) == len(areas)
+def _doubtful(sheets: list[Sheet]) -> list[Sheet]:
+    """The few sheets that may need mending, found by checking all rings at once."""
+    doubts = np.zeros(len(sheets), bool)
+    rings, owners = [], []
+    for index, sheet in enumerate(sheets):
+        for outline in sheet.outlines:
+            if not outline.rings or min(map(len, outline.rings)) < 3:
+                doubts[index] = True
+            else:
+                rings += outline.rings
+                owners += [index] * len(outline.rings)
+    if rings:
+        _, lows, highs, areas = measure_rings(rings)
+        owner = np.array(owners)
+        sizes_wh = np.array([sheet.size_wh for sheet in sheets])[owner]
+        doubts[owner[((lows < 0) | (highs > sizes_wh)).any(axis=1) | (areas <= _LEAST_AREA_PX)]] = True
+        order = np.lexsort((*lows.T, areas, owner))
+        twins = (np.diff(np.column_stack((owner, areas, lows))[order], axis=0) == 0).all(axis=1)
+        doubts[owner[order[1:][twins]]] = True
+    return [sheet for sheet, doubt in zip(sheets, doubts, strict=True) if doubt]
 
 
 def _mended(outline: Outline, sheet: Sheet, region: str) -> Outline | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,38 @@ from toolkit.annotations.names import split_of
 from toolkit.annotations.outline import Outline
 from toolkit.annotations.output import file_names, link_image, note_new_names, output_folder
 from toolkit.annotations.reading import Reading, Sheet, checked_size_wh, class_name
-from toolkit.annotations.shapes import flat_ring, mask_from_runs, ring_links
+from toolkit.annotations.shapes import flat_ring, mask_from_runs, measure_rings
 from toolkit.base.arrays import Array
 from toolkit.base.console import track
-from toolkit.base.files import to_json
+from toolkit.base.files import read_json, read_text, to_json
 
+_POLYGON_KEY = '"segmentation":'
 _INFO = {"description": "Written by branch-toolkit"}
+
+
+def load(source: Path) -> Any:
+    """Any JSON file, but COCO's polygons stay text until they are read: as lists they fill ten times the memory."""
+    pieces = read_text(source).split(_POLYGON_KEY)
+    polygons: list[str] = []
+    for index, piece in enumerate(pieces[1:], 1):
+        next_key = piece.find('"')
+        object_end = piece.find("}", 0, next_key if next_key >= 0 else None)
+        end = piece.rfind("]", 0, object_end if object_end >= 0 else next_key) + 1
+        if end > 4:
+            pieces[index] = f'{{"text":{len(polygons)}}}{piece[end:]}'
+            polygons.append(piece[:end])
+    try:
+        content = orjson.loads(_POLYGON_KEY.join(pieces))
+        if not polygons:
+            return content
+        if recognises(content):
+            for region in content if isinstance(content, list) else content["annotations"]:
+                if isinstance(shape := region.get("segmentation"), dict) and "text" in shape:
+                    region["segmentation"] = polygons[shape["text"]]
+            return content
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass  # read again as it is, to name the fault's place
+    return read_json(source)
 
 
 def recognises(content: Any) -> bool:
@@ -73,7 +100,9 @@ def _class_names(categories: list[dict[str, Any]], annotations: list[dict[str, A
 
 
 def _read_region(region: dict[str, Any], sheet: Sheet, names: dict[str, str], real_crowds: bool) -> None:
-    shape = region.get("segmentation")
+    shape = region.pop("segmentation", None)
+    if isinstance(shape, str):
+        shape = orjson.loads(shape)
     if not shape:
         sheet.skip("key points" if region.get("keypoints") else "box")
         return
@@ -182,13 +211,9 @@ def _shapes(image: LabelledImage) -> Iterator[dict[str, Any]]:
     as_polygon = [_is_polygon(outline) for outline in image.outlines]
     rings = [r for outline, yes in zip(image.outlines, as_polygon, strict=True) if yes for r in outline.rings]
     if rings:
-        points = np.concatenate(rings).round(3)
-        starts, following = ring_links([len(ring) for ring in rings])
-        x, y = points.T
-        areas = np.abs(np.add.reduceat(x * y[following] - y * x[following], starts) / 2).tolist()
-        lows = np.minimum.reduceat(points, starts).tolist()
-        highs = np.maximum.reduceat(points, starts).tolist()
-        flat, cuts = points.ravel(), [*(2 * starts).tolist(), points.size]
+        points, *measures = measure_rings(rings)
+        lows, highs, areas = (measure.round(3).tolist() for measure in measures)
+        flat, cuts = points.ravel().round(3), [0, *accumulate(ring.size for ring in rings)]
     first = 0
     for outline, yes in zip(image.outlines, as_polygon, strict=True):
         if not yes:

@@ -201,8 +201,11 @@ def _rows(image: LabelledImage, ids: dict[str, int], notes: list[str]) -> bytes:
         return b""
     # Enough places for 0.005 px. Ultralytics truncates, so a point on a pixel's edge is rounded up.
     unit = 10.0 ** (6 if max(image.size_wh) <= 4096 else 8)
-    shares = np.ceil(np.concatenate(rings) * (unit / image.size_wh[0], unit / image.size_wh[1]) - 1e-3)
-    flat = (np.minimum(np.maximum(shares, 0.0), unit) / unit).ravel()
+    flat = np.concatenate(rings).ravel()
+    flat[0::2] *= unit / image.size_wh[0]
+    flat[1::2] *= unit / image.size_wh[1]
+    flat -= 1e-3
+    flat = np.ceil(flat.clip(0, unit, out=flat), out=flat) / unit
     rows, start = [], 0
     for class_id, ring in zip(classes, rings, strict=True):
         text = orjson.dumps(flat[start : (start := start + ring.size)], option=orjson.OPT_SERIALIZE_NUMPY)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,36 +16,31 @@ from toolkit.annotations.outline import BRANCH, TRUNK, Outline
 from toolkit.annotations.read import collector_paused, read_labels
 from toolkit.base.arrays import Array
 from toolkit.base.images import write_image
-from toolkit.evaluation.bench.harness import Comparison
+from toolkit.evaluation.bench.harness import Comparison, Setup
 
 _SIZE_WH = (1920, 1080)
+_SMALL = 40
 _OUTLINES = 6
 _POINTS = 40
 
 
 def comparisons() -> list[Comparison]:
+    """supervision holds a full mask for each outline, some 20 MB an image, so it gets the small set only."""
     found = []
-    for count in (1000, 10_000):
-        common = {"size": f"{count:,} images", "prepare": partial(_prepare, count), "large": count > 1000}
-        found += [
-            Comparison(
-                "COCO to YOLO",
-                ours={"bt convert": partial(_ours, count, "coco/train.json", write_yolo)},
-                peers={
-                    "ultralytics": partial(_ultralytics, count),
-                    "supervision": partial(_supervision_to_yolo, count),
-                },
-                warm_up=False,
-                **common,  # type: ignore[arg-type]
-            ),
-            Comparison(
-                "YOLO to COCO",
-                ours={"bt convert": partial(_ours, count, "yolo", write_coco)},
-                peers={"supervision": partial(_supervision_to_coco, count)},
-                warm_up=False,
-                **common,  # type: ignore[arg-type]
-            ),
-        ]
+    for count in (_SMALL, 10_000):
+        to_yolo: dict[str, Setup] = {"ultralytics": partial(_ultralytics, count)}
+        to_coco: dict[str, Setup] = {}
+        if count == _SMALL:
+            to_yolo["supervision"] = partial(_supervision_to_yolo, count)
+            to_coco["supervision"] = partial(_supervision_to_coco, count)
+        for job, source, write, peers in (
+            ("COCO to YOLO", "coco/train.json", write_yolo, to_yolo),
+            ("YOLO to COCO", "yolo", write_coco, to_coco),
+        ):
+            ours = {"bt convert": partial(_ours, count, source, write)}
+            small = count == _SMALL
+            prepare = partial(_prepare, count)
+            found.append(Comparison(job, f"{count:,} images", ours, peers, prepare, not small, warm_up=small))
     return found
 
 
@@ -102,6 +98,7 @@ def _ultralytics(count: int, scratch: Path) -> Callable[[], object]:
 def _supervision_to_yolo(count: int, scratch: Path) -> Callable[[], None]:
     from supervision import DetectionDataset
 
+    warnings.simplefilter("ignore")
     source = scratch / str(count) / "coco"
 
     def work() -> None:
