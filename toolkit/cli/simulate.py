@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from toolkit.base import console, defaults
+from toolkit.base.errors import ToolkitError
 from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, SeedOption
 
 
@@ -27,10 +28,16 @@ def simulate(
 ) -> None:
     """Add simulated pairs with exact truth, from a 1080p ZED Mini or the camera of --calib."""
     from toolkit.camera.calibration import read_calibration
+    from toolkit.datasets.embedded import is_simulated
     from toolkit.datasets.simulator.fill import DISTANCES_M, add_simulated
     from toolkit.datasets.store import Dataset
 
     path = dataset or defaults.DATASET
+    if dataset is None and Dataset.exists(path) and not all(map(is_simulated, Dataset.open(path).pairs())):
+        raise ToolkitError(
+            f"{path} holds real pairs, and simulated ones would enter their scores. Give --dataset with "
+            f"a new folder, or --dataset {path} to mix them."
+        )
     rig = read_calibration(calib) if calib else None
     added = add_simulated(
         path, count, seed, distances_m=distance or DISTANCES_M, kind=kind, hard=hard, rig=rig

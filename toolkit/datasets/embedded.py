@@ -7,12 +7,16 @@ from toolkit.base import console, defaults
 from toolkit.base.errors import ToolkitError
 from toolkit.base.folders import cache_folder
 from toolkit.datasets.records import SPLITS
-from toolkit.datasets.store import Dataset
+from toolkit.datasets.store import Dataset, StoredPair
 
 PAIRS = {"train": 60, "val": 9, "test": 24}
 # Raise this whenever the simulator's pictures or truth change, so that no cached pair outlives them.
-EDITION = 1
+EDITION = 2
 _STREAM = 2  # keeps these scenes apart from those of `bt dataset simulate`
+
+
+def is_simulated(pair: StoredPair) -> bool:
+    return pair.record.tags.get("source") == "simulator"
 
 
 def embedded_path() -> Path:
@@ -21,7 +25,7 @@ def embedded_path() -> Path:
 
 def embedded_dataset(splits: Iterable[str] = SPLITS) -> Dataset:
     """The simulated set, with every pair of `splits` made. Other splits may be missing."""
-    wanted = {}
+    wanted: dict[str, tuple[str, int]] = {}
     for split in splits:
         if split not in PAIRS:
             raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(PAIRS)}.")

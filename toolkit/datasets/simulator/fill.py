@@ -29,6 +29,9 @@ class Order:
     split: str | None = None
     batch: tuple[int, int] | None = None
 
+    def shoot(self, rig: StereoRig | None) -> Shot:
+        return simulate(self.seed, distance_m=self.distance_m, kind=self.kind, rig=rig, hard=self.hard)
+
 
 def _shots(orders: Sequence[Order], rig: StereoRig | None) -> Iterator[tuple[Order, Shot]]:
     """Renders on several threads, in order, and only a few pairs ahead of the reader."""
@@ -36,8 +39,7 @@ def _shots(orders: Sequence[Order], rig: StereoRig | None) -> Iterator[tuple[Ord
     waiting: deque[tuple[Order, Future[Shot]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for place, order in enumerate(orders, 1):
-            scene = {"distance_m": order.distance_m, "kind": order.kind, "hard": order.hard}
-            waiting.append((order, pool.submit(simulate, order.seed, rig=rig, **scene)))  # type: ignore[arg-type]
+            waiting.append((order, pool.submit(order.shoot, rig)))
             while len(waiting) > (threads if place < len(orders) else 0):
                 done, future = waiting.popleft()
                 yield done, future.result()

@@ -65,7 +65,8 @@ def _add_land(stage: Stage, ground_m: float, green: Array, skyline: str) -> None
     pattern = stage.one_of("grass", "litter", "litter", "gravel", "grass")
     colour, stain = stage.vary(_GROUNDS[pattern]), stage.vary(_GROUNDS[stage.one_of(*_GROUNDS)], 0.5)
     ground = stage.material(pattern, colour, stage.between(1.2, 4), stain=stain, stain_m=stage.between(1, 6))
-    stage.add_patches(stage.down * ground_m, stage.right * 900, stage.ahead * 900, ground, shadow=False)
+    u = unit(stage.place(rng.normal(), 0, rng.normal())) * 900
+    stage.add_patches(stage.down * ground_m, u, np.cross(u, stage.down), ground, shadow=False)
     if stage.chance(0.5):
         foliage.add_grass(stage, ground_m, colour * 1.4)
 
@@ -105,12 +106,15 @@ def _add_neighbours(stage: Stage, habit: trees.Habit, ground_m: float) -> list[L
 def _outdoors(stage: Stage, pine: bool) -> None:
     rng = stage.rng
     _set_light(stage, outdoors=True)
-    habit, green = trees.choose_habit(stage, pine), foliage.choose_green(stage)
+    habit = trees.choose_habit(stage, pine, light=stage.between(0.25, 1) if stage.chance(0.6) else 1)
+    green, count = foliage.choose_green(stage), _branch_count(stage)
+    if stage.hard and stage.chance(0.35):  # never pruned
+        habit, count = replace(habit, slender=rng.uniform(1.2, 1.8)), 2 * count
     middle_m = stage.distance_m * stage.down[2]
     ground_m = max(middle_m, 0) + max(stage.between(0.9, 2.8), stage.half_view[1] * stage.distance_m + 0.3)
     below_m = ground_m - middle_m + 0.3
     x = rng.uniform(-0.6, 0.6) if stage.chance(0.88) else rng.choice([-1, 1]) * rng.uniform(0.8, 1.1)
-    trunk, *limbs = trees.grow_tree(stage, habit, x, below_m, _branch_count(stage))
+    trunk, *limbs = trees.grow_tree(stage, habit, x, below_m, count)
     if stage.chance(0.5 if stage.hard else 0.2):  # a neighbour reaches in and crosses
         beside = -np.sign(x) * rng.uniform(0.7, 1.3)
         limbs += trees.grow_tree(stage, habit, beside, below_m, int(rng.integers(2, 5)))[1:]
@@ -119,6 +123,9 @@ def _outdoors(stage: Stage, pine: bool) -> None:
         _add_near_foliage(stage, [limb for limb in limbs if stage.chance(0.8)], green, pine)
     if stage.chance(0.3 if pine else 0.6):
         foliage.add_spurs(stage, limbs, habit.branch_bark)
+    if in_leaf and stage.chance(0.5):  # the crown overhead, which shades the view and hangs into it
+        above_m = below_m + stage.half_view[1] * stage.distance_m + rng.uniform(0.1, 0.9, rng.integers(4, 10))
+        _add_near_foliage(stage, trees.grow_crown(stage, habit, trunk, above_m), green, pine)
     if stage.chance(0.12):
         props.add_tape(stage, trunk, below_m + rng.uniform(-0.4, 0.4))
     for _ in range(rng.integers(1, 4) * stage.chance(0.08 if pine else 0.3)):
@@ -219,8 +226,8 @@ def _backdrop(stage: Stage) -> None:
     material = stage.material(
         pattern,
         colour,
-        back_m * (stage.between(0.7, 2.2) if pattern == "collage" else stage.between(0.25, 1.1)),
-        contrast=rng.uniform(0.4, 1.05),
+        back_m * (stage.between(0.6, 1.8) if pattern == "collage" else stage.between(0.25, 1.1)),
+        contrast=rng.uniform(0.7 if pattern == "collage" else 0.4, 1.05),
         stain=stage.vary(colour, 0.3, 0.08),
         stain_m=back_m * stage.between(0.1, 0.5),
         glow=rng.uniform(0.2, 1),

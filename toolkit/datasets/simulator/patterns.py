@@ -26,13 +26,13 @@ def noise(rng: Generator, roughness: float, stretch: float = 1.0, largest: float
 
 
 def _coloured(rng: Generator, brightness: Array, hue_spread: float = 0.05) -> Array:
-    hue = noise(rng, 1.3)[..., None] * np.float32([hue_spread, 0, -hue_spread])
+    hue = noise(rng, 1.3)[..., None] * np.array([hue_spread, 0, -hue_spread], np.float32)
     return (brightness[..., None] * (1 + hue)).astype(np.float32)
 
 
 def _warped(rng: Generator, picture: Array, amount_px: float) -> Array:
-    y, x = np.indices((SIDE, SIDE), np.float32)
-    x, y = (axis + amount_px * noise(rng, 1.8, largest=1 / 12) for axis in (x, y))
+    axes = np.indices((SIDE, SIDE), np.float32)
+    x, y = (axis + amount_px * noise(rng, 1.8, largest=1 / 12) for axis in axes[::-1])
     return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
 
@@ -119,9 +119,11 @@ def _courses(rng: Generator, rows: int, columns: int, stretch: float) -> Array:
 def _collage(rng: Generator) -> Array:
     """Overlapping shaded boxes, discs, rims, bars and grids: the statistics of a cluttered photograph."""
     side = LARGE_SIDE
-    palette = rng.uniform(25, 235, (7, 1)) * np.exp(rng.normal(0, rng.uniform(0.1, 0.45), (7, 3)))
+    palette = rng.permutation(np.linspace(25, 225, 7))[:, None] * np.exp(
+        rng.normal(0, rng.uniform(0.1, 0.45), (7, 3))
+    )
     picture = np.full((side, side, 3), palette[0].clip(0, 255), np.uint8)
-    count, tilt = int(rng.choice([70, 250, 700])), rng.normal(0, 8)
+    count, tilt = int(rng.choice([150, 500, 900, 1400])), rng.normal(0, 8)
     for size in np.sort(6 / rng.uniform(0.012, 0.5, count))[::-1]:
         colour = palette[rng.integers(7)] * rng.uniform(0.5, 1.25)
         centre, shape = rng.uniform(0, side, 2), rng.random()
@@ -131,8 +133,8 @@ def _collage(rng: Generator) -> Array:
             extent = np.array([size * rng.uniform(2, 7), rng.uniform(1, 3 + size / 8)])
         repeats = rng.integers(3, 12) if shape < 0.05 else 1
         gap = _headings(np.radians(angle + 90)) * extent[1] * rng.uniform(2, 6)
-        rim, shading, drift = rng.integers(1, 7), rng.uniform(-0.1, 0.16), rng.normal(0, 0.03, 2) * extent[1]
-        for step in range(5):
+        rim, shading, drift = rng.integers(1, 7), rng.uniform(-0.15, 0.25), rng.normal(0, 0.03, 2) * extent[1]
+        for step in range(5 if size > 25 else 3):
             tone = (colour * (1 + shading * (step - 2))).tolist()
             shrunk = tuple(extent - extent[1] * 0.15 * step * (abs(shading) > 0.03))
             for repeat in range(repeats):
@@ -151,7 +153,7 @@ def _collage(rng: Generator) -> Array:
 def _sky(rng: Generator) -> Array:
     """Blue that pales towards the last row, with clouds."""
     low = np.linspace(0, 1, SIDE, dtype=np.float32)[:, None, None] ** 2
-    clear = (1 - low) * np.float32([0.16, 0.42, 1.1]) + low * np.float32([0.6, 0.9, 1.2])
+    clear = (1 - low) * np.array([0.16, 0.42, 1.1]) + low * np.array([0.6, 0.9, 1.2])
     cloud = np.clip(noise(rng, 1.9, 2.0, largest=1 / 6) * 0.7 + rng.uniform(-0.9, 0.5), 0, 1)[..., None]
     return clear * (1 - cloud) + cloud * 1.6
 
@@ -173,7 +175,7 @@ def _distant_tree(rng: Generator, habit: str) -> Array:
 
     def draw(lines: Array, colour: Array, width: int) -> None:
         points = list((lines * 16).astype(np.int32))
-        cv2.polylines(picture, points, False, (*colour.tolist(), 255), width, cv2.LINE_AA, 4)
+        cv2.polylines(picture, points, False, (*colour.tolist(), 255), width, cv2.LINE_8, 4)
 
     wood = np.array([1, 0.92, 0.85]) * rng.uniform(60, 100)
     stem = np.stack([side / 2 + np.cumsum(rng.normal(0, 3, 16)), np.linspace(side, 90, 16)], axis=1)
@@ -196,10 +198,13 @@ def _distant_tree(rng: Generator, habit: str) -> Array:
             continue
         for tufts in np.array_split(rng.permutation(spots), 6):
             bases = np.repeat(tufts + rng.normal(0, 14, tufts.shape), 40, axis=0)
-            bases += rng.normal(0, 6 if habit == "conifer" else 20, bases.shape)
-            tips = bases + _headings(rng.normal(-1.5, 1.5, len(bases))) * (18 if habit == "conifer" else 4)
+            bases += rng.normal(0, 8 if habit == "conifer" else 20, bases.shape)
+            tips = bases + _headings(rng.normal(-1.5, 1.5, len(bases))) * (20 if habit == "conifer" else 5)
             tone = (65 + 11 * layer) * rng.uniform(0.7, 1.3) * np.exp(rng.normal(0, 0.05, 3))
-            draw(np.stack([bases, tips], axis=1), leaf * tone, 1 if habit == "conifer" else 3)
+            for glint, lines in zip(
+                (0.75, 1.2), np.array_split(rng.permutation(np.stack([bases, tips], 1)), 2), strict=True
+            ):
+                draw(lines, leaf * tone * glint, 1 if habit == "conifer" else 3)
     return np.dstack([_linear(picture[..., :3]), picture[..., 3] / np.float32(255)])
 
 

@@ -20,11 +20,13 @@ class Rendering(NamedTuple):
 
     radiance: (H, W, 3) float32 linear RGB. nearness: (H, W) float32, 1 / depth in metres.
     owners: (H, W) int32, the limb that shows once needles are taken away, or NOT_WOOD.
+    needles: (H, W) bool, where a needle shows.
     """
 
     radiance: Array
     nearness: Array
     owners: Array
+    needles: Array
 
 
 @cache
@@ -56,16 +58,22 @@ def cast_sunlight(scene: Scene, distance_m: float) -> Sunlight:
 def render(scene: Scene, sunlight: Sunlight, camera: Pinhole) -> Rendering:
     shape = (camera.height, camera.width)
     view = Rendering(
-        np.empty((*shape, 3), np.float32), np.empty(shape, np.float32), np.empty(shape, np.int32)
+        np.empty((*shape, 3), np.float32),
+        np.empty(shape, np.float32),
+        np.empty(shape, np.int32),
+        np.empty(shape, bool),
     )
     tables = (scene.cones, scene.patches, scene.materials, scene.texels)
     marks = footprints(scene.cones, scene.patches, camera)
     owners = np.concatenate([scene.cones["owner"], np.full(len(scene.patches) + 1, NOT_WOOD, np.int32)])
-    buffers = [np.empty((_BAND_ROWS, camera.width, SOLID + 1), kind) for kind in (np.float32, np.int32)]
+    buffers: list[Array] = [
+        np.empty((_BAND_ROWS, camera.width, SOLID + 1), kind) for kind in (np.float32, np.int32)
+    ]
     for top in range(0, camera.height, _BAND_ROWS):
         band = slice(top, top + _BAND_ROWS)
         nearness, numbers = (buffer[: camera.height - top] for buffer in buffers)
         rasterise(*tables, marks, camera, top, nearness, numbers)
         shade(*tables, scene.light, sunlight, camera, top, nearness, numbers, view.radiance[band])
         view.nearness[band], view.owners[band] = nearness[..., 0], owners[numbers[..., SOLID]]
+        view.needles[band] = numbers[..., 0] != numbers[..., SOLID]
     return view

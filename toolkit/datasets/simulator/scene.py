@@ -185,8 +185,10 @@ class Stage:
 
     def finish(self) -> Scene:
         patches = _joined(self._patches)
-        # Small things first: they tend to hide the large ones, which then cost less to draw.
-        order = np.argsort(np.square(patches["u"]).sum(axis=1), kind="stable")
+        # Near things first: what they hide then costs less to draw.
+        order = np.argsort(
+            np.square(np.abs(patches["centre"]) + np.abs(patches["u"])).sum(axis=1), kind="stable"
+        )
         texels = np.concatenate([texture(name)[0] for name in self._first_texels])
         materials = np.array(self._materials, MATERIAL)
         return Scene(_joined(self._cones), patches[order], materials, self.light, texels, tuple(self.limbs))

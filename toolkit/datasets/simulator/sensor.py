@@ -40,8 +40,10 @@ def choose_sensor(rng: Generator, preview: Array, focal_px: float, hard: bool) -
     """Exposes for a small linear `preview`. A shorter focal length acts as 1080p shrunk to it."""
     scale = min(focal_px / _FULL_FOCAL_PX, 1.0)
     metered = np.mean(np.sqrt(preview)) ** 2
-    level = 0.19 * np.exp(rng.normal(0, 0.55 if hard else 0.35))
-    gain = level / max(metered, 1e-6) * np.exp(rng.normal(0, 0.06, 3))
+    level = 0.16 * np.exp(rng.uniform(-1.1, 0.7) if hard else rng.uniform(-0.55, 0.55))
+    cast = np.sqrt(preview).mean(axis=(0, 1)) + 1e-3
+    balance = (cast.mean() / cast) ** rng.uniform(0, 0.6)
+    gain = level / max(metered, 1e-6) * balance * np.exp(rng.normal(0, 0.05, 3))
     mismatch = rng.uniform(-1, 1) * (0.35 if hard else 0.2) + rng.normal(0, 0.015, 3)
     blur_px = rng.uniform(0.45, 1.25 if hard else 0.95) * scale
     moving = rng.random() < (0.35 if hard else 0.15)
@@ -67,7 +69,7 @@ def _normals() -> Array:
 
 def _blur_kernel(sigma_px: float, motion_px: Array) -> Array:
     half = int(np.ceil(2.5 * sigma_px + np.abs(motion_px).max() / 2))
-    offsets = np.stack(np.mgrid[-half : half + 1, -half : half + 1][::-1], axis=-1)
+    offsets = np.indices((2 * half + 1, 2 * half + 1)).T - half
     path = np.linspace(-0.5, 0.5, 9)[:, None, None, None] * motion_px
     weights = np.exp(-np.square(offsets - path).sum(axis=-1) / (2 * sigma_px**2 + 1e-3)).sum(axis=0)
     return (weights / weights.sum()).astype(np.float32)

@@ -39,8 +39,8 @@ class Shot:
     disparity_px: float32, as `rig` gives it for the true depth at each pixel's centre.
     occlusion: uint8, 255 where the right view does not show the pixel; None without that view.
     instances: uint16, 1 + the index into outlines["left"], or 0.
-    unlabelled_wood: bool, wood that is beyond reach or shows too little to get an outline.
-    outlines: for each view, branches and trunks. They pass under needles, but not leaves or wood.
+    unlabelled_wood: bool, wood that is beyond reach, buried in needles or shows too little for an outline.
+    outlines: for each view, branches and trunks. They pass under sparse needles, but not leaves or wood.
     limb_ids: for each view, a number for each outline that is the same for one limb in both.
     references: one for each left branch outline, in order.
     row_offset_px: y_right - y_left. disparity_offset_px: what the pictures add to disparity_px.
@@ -173,17 +173,18 @@ class Take:
         )
         least_px = _LEAST_RAD * rig.fx_px if window is None else _LEAST_IN_WINDOW_PX
         noise = np.random.default_rng([self._noise_seed, *(window or ())])
-        renderings, pictures, sightings = [], [], {}
+        renderings, pictures, owners, sightings = [], [], [], {}
         for side, (view, camera) in enumerate(zip(views, (left, right), strict=False)):
             rendering = render(self.scene, self._sunlight, camera)
             renderings.append(rendering)
             pictures.append(develop(self._sensor, noise, rendering.radiance, camera, side))
-            sightings[view] = truth.sight_limbs(self.scene, rendering.owners, camera, reach_m, least_px)
+            owners.append(truth.visible_owners(rendering, rig.fx_px))
+            sightings[view] = truth.sight_limbs(self.scene, owners[side], camera, reach_m, least_px)
 
-        _, nearness, owners = renderings[0]
+        nearness = renderings[0].nearness
         numbers = np.zeros(len(self.scene.limbs) + 1, np.uint16)
         numbers[[seen.index for seen in sightings["left"]]] = np.arange(1, len(sightings["left"]) + 1)
-        instances, stereo = numbers[owners], len(views) == 2
+        instances, stereo = numbers[owners[0]], len(views) == 2
         branches = [seen for seen in sightings["left"] if seen.outline.label == BRANCH]
         return Shot(
             left=pictures[0],
@@ -192,10 +193,10 @@ class Take:
             disparity_px=nearness * (rig.fx_px * rig.baseline_m) - rig.doffs_px,
             occlusion=truth.occlusion(nearness, renderings[1].nearness, left, right) if stereo else None,
             instances=instances,
-            unlabelled_wood=(owners >= 0) & (instances == 0),
+            unlabelled_wood=(renderings[0].owners >= 0) & (instances == 0),
             outlines={view: [seen.outline for seen in found] for view, found in sightings.items()},
             limb_ids={view: [seen.index for seen in found] for view, found in sightings.items()},
-            references=[truth.reference(self.scene, seen, owners, left) for seen in branches],
+            references=[truth.reference(self.scene, seen, owners[0], left) for seen in branches],
             kind=self.kind,
             distance_m=self.distance_m,
             row_offset_px=row_offset_px,
@@ -246,12 +247,13 @@ def simulate_crops(
     size_wh: tuple[int, int],
     *,
     on_wood: float = 0.8,
+    kind: str | None = None,
     rig: StereoRig | None = None,
     views: Sequence[str] = VIEWS[:1],
     hard: bool = False,
     reach_m: float = LABEL_REACH_M,
 ) -> Iterator[Shot]:
     """`count` training crops of one scene, which is built once. The share `on_wood` is about a branch."""
-    take = Take(seed, rig=rig, hard=hard)
+    take = Take(seed, kind=kind, rig=rig, hard=hard)
     for _ in range(count):
         yield take.shoot(take.random_window(size_wh, take.rng.random() < on_wood), views, reach_m=reach_m)

@@ -14,6 +14,7 @@ THINNEST_M, THICKEST_M = 0.005, 0.060
 # Branches stop short of the gap between these, so that none is half in reach.
 BEYOND_REACH_M = defaults.REACH_M + 0.3
 
+_WAVES_RAD_M = ((3, 9, 25), (9, 25, 60))  # the least and most of three scales of wander
 _BARK_COLOURS = (
     (0.20, 0.12, 0.07),
     (0.24, 0.13, 0.08),
@@ -32,7 +33,7 @@ class Habit:
 
     whorled: branches leave the trunk in rings. rise: their angle above level. curl: their bend upwards.
     wander: their random bend. kinks: sharp turns a metre. knots: swelling, as a share of the radius.
-    forks: side shoots a metre.
+    forks: side shoots a metre. slender: how much thinner and longer than usual the branches are.
     """
 
     trunk_bark: int
@@ -44,11 +45,14 @@ class Habit:
     kinks: float
     knots: float
     forks: float
+    slender: float = 1.0
 
 
 def add_bark(stage: Stage, colour: Array, tile_m: float, *patterns: str) -> int:
     plain = stage.chance(0.3 if stage.hard else 0.04)
-    stain = stage.vary((0.24, 0.28, 0.19)) if stage.chance(0.2) else stage.vary(colour, 0.45, 0.06)
+    stain = (
+        stage.vary((1.4, 1.7, 1.2)) * colour.mean() if stage.chance(0.2) else stage.vary(colour, 0.45, 0.06)
+    )
     return stage.material(
         stage.one_of(*patterns),
         colour,
@@ -60,9 +64,10 @@ def add_bark(stage: Stage, colour: Array, tile_m: float, *patterns: str) -> int:
     )
 
 
-def choose_habit(stage: Stage, pine: bool) -> Habit:
+def choose_habit(stage: Stage, pine: bool, light: float = 1.0) -> Habit:
+    """`light` is the share of daylight that gets through the crown to the bark."""
     rng = stage.rng
-    colour = stage.vary(_BARK_COLOURS[rng.integers(len(_BARK_COLOURS))], 0.25, 0.06)
+    colour = stage.vary(_BARK_COLOURS[rng.integers(len(_BARK_COLOURS))], 0.25, 0.06) * light
     trunk_patterns = ("plated", "scaly", "furrowed", "mottled") if pine else (*BARKS, "lenticels")
     branch_patterns = ("mottled", "streaked", "scaly" if pine else "lenticels", "mottled", *BARKS)
     return Habit(
@@ -103,14 +108,17 @@ def grow_branch(
     step_m = 0.02 if near else 0.07
     count = max(int(length_m / step_m), 3)
     share = np.linspace(0, 1, count + 1)
-    turns = rng.normal(0, habit.wander * 0.6, 3) - habit.curl * stage.down
-    turns = turns + np.cumsum(rng.normal(0, habit.wander * np.sqrt(step_m / 0.08), (count, 3)), axis=0) * 0.6
+    waves = np.sin(
+        share[1:, None, None] * length_m * rng.uniform(*_WAVES_RAD_M, (3, 3)) + rng.uniform(0, 7, (3, 3))
+    )
+    bend = rng.normal(0, habit.wander * 0.4, 3) - habit.curl * stage.down
+    turns = bend + waves @ (habit.wander * np.array([0.9, 1.3, 2.5 * habit.knots / 0.2]))
     nodes = (rng.random(count) < habit.kinks * step_m) & (share[1:] > 0.2)
     turns = turns * step_m + nodes[:, None] * rng.normal(0, 0.15, (count, 3))
     steps = unit(heading + np.cumsum(turns, axis=0)) * step_m
     axis_m = start_m + np.concatenate([np.zeros((1, 3)), np.cumsum(steps, axis=0)])
 
-    radius_m = diameter_m / 2 * (1 - rng.uniform(0.15, 0.65) * share)
+    radius_m = diameter_m / 2 * (1 - rng.uniform(0.1, 0.7) * share)
     radius_m[1:] *= 1 + habit.knots * (nodes + rng.normal(0, 0.15, count))
     buried_m = 0.0
     if parent is not None:
@@ -169,7 +177,7 @@ def branch_diameter_m(stage: Stage) -> float:
 def grow_crown(stage: Stage, habit: Habit, trunk: Limb, arcs_m: Array, near: bool = True) -> list[Limb]:
     """Adds a branch with its forks at each distance along a trunk; those at one distance are a whorl."""
     rng, limbs = stage.rng, []
-    azimuth = np.pi * rng.integers(2)
+    azimuth = np.pi * int(rng.integers(2))
     arcs_m = (arcs_m + rng.normal(0, 0.012, len(arcs_m))).clip(0.02, trunk.length_m - 0.02)
     for point, _, radius_m in zip(*trunk.at(arcs_m), strict=True):
         # A drone faces the tree so that the branches it works on lie across its view.
@@ -177,8 +185,8 @@ def grow_crown(stage: Stage, habit: Habit, trunk: Limb, arcs_m: Array, near: boo
         azimuth = np.pi * (round(azimuth / np.pi) + 1) + rng.normal(0, 0.35) if across else azimuth + 2.4
         rise = rng.normal(0, 0.03) if stage.chance(0.12) else min(rng.normal(habit.rise, 0.2), 1.15)
         heading = stage.place(np.cos(azimuth), -np.tan(rise), np.sin(azimuth))
-        diameter_m = min(branch_diameter_m(stage), 1.5 * radius_m)
-        length_m = rng.uniform(0.35, 0.8) + rng.uniform(0, 25) * diameter_m + 0.5 * (not near)
+        diameter_m = min(max(branch_diameter_m(stage) / habit.slender, 0.007), 1.5 * radius_m)
+        length_m = rng.uniform(0.35, 0.8) * habit.slender + rng.uniform(0, 25) * diameter_m + 0.5 * (not near)
         if near and stage.chance(0.07):
             length_m = rng.uniform(0.1, 0.2)  # a stub
         size = (length_m + radius_m, diameter_m)

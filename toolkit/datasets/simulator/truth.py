@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from toolkit.annotations.outline import BRANCH, Outline
@@ -10,20 +11,23 @@ from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
 from toolkit.datasets.records import CutReference, Reference
 from toolkit.datasets.simulator.raster import Pinhole, tube_depths
-from toolkit.datasets.simulator.scene import Limb, Scene
+from toolkit.datasets.simulator.render import Rendering
+from toolkit.datasets.simulator.scene import NOT_WOOD, Limb, Scene
 
 _STEP_M = 0.002
 _AXIS_EVERY = 4  # of those steps, in a reference
 # A junction is in view if the branch shows within this of its root, and mostly from there to past the cut.
 _JUNCTION_GAP_M = 0.006
 _JUNCTION_SHARE = 0.75
+# Needles hide wood only where they cover this share of a square of this angle: 15 px at 1080p.
+_BURIED_SHARE, _BURIED_RAD = 0.8, 0.011
 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """A limb as one view shows it, sampled evenly along its axis from the root.
 
-    visible: whether the ray towards each axis point meets this limb first, needles aside.
+    visible: whether the ray towards each axis point meets this limb first, sparse needles aside.
     weights_px: the length of visible centre line that each sample stands for.
     """
 
@@ -35,6 +39,13 @@ class Sighting:
     pixels: Array
     visible: Array
     weights_px: Array
+
+
+def visible_owners(rendering: Rendering, focal_px: float) -> Array:
+    """(H, W) the limb that a careful labeller would mark: under sparse needles, but not a solid tuft."""
+    side_px = int(_BURIED_RAD * focal_px) | 1
+    cover = cv2.blur(rendering.needles.view(np.uint8) * np.uint8(255), (side_px, side_px))
+    return np.where(cover > 255 * _BURIED_SHARE, np.int32(NOT_WOOD), rendering.owners)
 
 
 @kernel
@@ -95,7 +106,7 @@ def sight_limbs(
         plane = (axis_m[:, :2] - (camera.x_m, 0)) / np.maximum(axis_m[:, 2:], 1e-3)
         pixels = plane * (camera.fx_px, camera.fy_px) + (camera.cx_px, camera.cy_px)
         cells = np.rint(pixels).astype(int)
-        visible = ((cells >= 0) & (cells < (camera.width, camera.height))).all(axis=1)
+        visible: Array = np.asarray(((cells >= 0) & (cells < (camera.width, camera.height))).all(axis=1))
         visible[visible] = owners[cells[visible, 1], cells[visible, 0]] == index
         mask = owners[top : bottom + 1, left : right + 1] == index
         if limb.label == BRANCH:
