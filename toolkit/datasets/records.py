@@ -48,6 +48,7 @@ class PairRecord(Record):
     images: dict[View, Annotated[str, Field(pattern=r"^(left|right)\.(png|jpg)$")]]
     digests: dict[View, str]
     thumbnail: Annotated[str, Field(pattern=r"^[0-9a-f]{288}$")]
+    sources: dict[View, str] = {}
     set_distance_m: Positive | None = None
     group: str | None = None
     split: Split | None = None

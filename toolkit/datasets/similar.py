@@ -32,9 +32,7 @@ def near_duplicates(
     """
     if len(pairs) < 2:
         return
-    looks = np.array([np.frombuffer(bytes.fromhex(p.record.thumbnail), np.uint8) for p in pairs], np.float32)
-    looks -= looks.mean(axis=1, keepdims=True)
-    looks /= np.maximum(np.linalg.norm(looks, axis=1, keepdims=True), 1e-6)
+    looks = _normalised([pair.record.thumbnail for pair in pairs])
 
     @lru_cache(maxsize=512)
     def close_up(index: int) -> Array:
@@ -51,6 +49,18 @@ def near_duplicates(
                 seen.add(match)
                 if _same_view(close_up(index), close_up(other)):
                     yield match
+
+
+def look_alike(first: str, second: str) -> bool:
+    """Whether two thumbnails could be of one image."""
+    looks = _normalised([first, second])
+    return first == second or bool(looks[0] @ looks[1] > _MIN_CORRELATION)
+
+
+def _normalised(thumbnails: Sequence[str]) -> Array:
+    looks = np.array([np.frombuffer(bytes.fromhex(text), np.uint8) for text in thumbnails], np.float32)
+    looks -= looks.mean(axis=1, keepdims=True)
+    return looks / np.maximum(np.linalg.norm(looks, axis=1, keepdims=True), 1e-6)
 
 
 def _shrunk(image_rgb: Array, size_wh: tuple[int, int]) -> Array:

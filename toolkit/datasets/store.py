@@ -8,7 +8,6 @@ from __future__ import annotations
 import hashlib
 import re
 import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +22,7 @@ from toolkit.base import console, files, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.calibration import write_calibration
+from toolkit.camera.formats.native import rig_to_json
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets import similar
 from toolkit.datasets.records import (
@@ -37,7 +37,7 @@ from toolkit.datasets.records import (
     View,
 )
 from toolkit.datasets.splits import choose_splits
-from toolkit.datasets.stored_pair import DISPARITY, RECORD, REFERENCES, RIG, StoredPair
+from toolkit.datasets.stored_pair import DISPARITY, RECORD, REFERENCES, RIG, SYNC_STATE, StoredPair
 
 __all__ = ["Dataset", "StoredPair"]
 
@@ -75,18 +75,23 @@ class Dataset:
     def create(cls, path: Path | str) -> Dataset:
         """Opens the data set at `path`, or starts one there unless the folder holds other files."""
         path = Path(path)
-        taken = path.is_file() or any(not entry.name.startswith(".") for entry in path.glob("*"))
+        cls.check_place(path)
         if not cls.exists(path):
-            if taken:
-                raise ToolkitError(
-                    f"{path} holds other files and is no data set: choose a new or empty folder."
-                )
             with cls(path).locked():
                 if not cls.exists(path):
                     files.write_json(
                         path / MANIFEST, DatasetRecord(format=FORMAT, version=VERSION).model_dump()
                     )
         return cls.open(path)
+
+    @classmethod
+    def check_place(cls, path: Path) -> None:
+        """Refuses a path that is neither a data set nor free for one."""
+        taken = path.is_file() or any(path.glob("[!.]*"))
+        if cls.exists(path):
+            cls.open(path)
+        elif taken:
+            raise ToolkitError(f"{path} holds other files and is no data set: choose a new or empty folder.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -122,6 +127,13 @@ class Dataset:
             raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)}.")
         return [pair for pair in self.assign_splits() if pair.split == split]
 
+    def find(self, digests: Sequence[str]) -> StoredPair | None:
+        """The pair whose views, left first, have these `pixel_digest`s."""
+        with self.locked():
+            self._catch_up()
+            name = self._by_content.get(tuple(digests))
+            return self.pair(name) if name and (self.path / "pairs" / name).exists() else None
+
     def add(
         self,
         left: Array | Path,
@@ -138,6 +150,7 @@ class Dataset:
         disparity_px: Array | None = None,
         layers: Mapping[str, Array] | None = None,
         capture: Mapping[str, Any] | None = None,
+        sources: Mapping[str, str] | None = None,
     ) -> StoredPair:
         """Stores RGB arrays as PNG, and PNG or JPEG files byte for byte.
 
@@ -156,6 +169,7 @@ class Dataset:
             "images": {view: view + (suffixes.get(view) or ".png") for view in given},
             "digests": {view: pixel_digest(image) for view, image in pixels.items()},
             "thumbnail": similar.thumbnail(pixels["left"]),
+            "sources": sources or {},
             "set_distance_m": set_distance_m,
             "group": group,
             "split": split,
@@ -176,14 +190,12 @@ class Dataset:
         if references := list(references):
             contents[REFERENCES] = _references_json(references)
         with self.locked():
-            self._catch_up()
-            known = self._by_content.get(tuple(record.digests.values()))
-            if known and (self.path / "pairs" / known).exists():
-                return self.pair(known)
+            if known := self.find(list(record.digests.values())):
+                return known
             self._check_group(record)
             folder = self.path / "pairs" / self._free_name(name, record)
-            self._turn = uuid.uuid4().hex.encode()
-            files.write_bytes(self.path / ".turn", self._turn)
+            self._turn = folder.name.encode()
+            files.write_bytes(self.path / ".last-added", self._turn)
             with files.new_folder(folder) as staging:
                 for file_name, content in contents.items():
                     files.write_bytes(staging / file_name, content)
@@ -202,6 +214,13 @@ class Dataset:
         """Replaces a pair's references. The earlier ones move to its history folder."""
         self._replace(pair.folder / REFERENCES, _references_json(references))
 
+    def set_rig(self, pair: StoredPair, rig: StereoRig) -> None:
+        """Replaces a pair's calibration. The earlier one moves to its history folder."""
+        self._replace(pair.folder / RIG, files.to_json(rig_to_json(rig.for_size(pair.size_wh)), indent=True))
+
+    def set_distance(self, pair: StoredPair, set_distance_m: float) -> None:
+        self._amend(pair.name, set_distance_m=set_distance_m)
+
     @property
     def split_rule(self) -> SplitRule:
         return self._manifest().splits
@@ -218,8 +237,7 @@ class Dataset:
                 manifest = self._manifest().model_copy(update={"splits": rule})
                 files.write_json(self.path / MANIFEST, manifest.model_dump())
             for name, split in choose_splits(self.pairs(), self.split_rule).items():
-                pair = self.pair(name)
-                files.write_json(pair.folder / RECORD, pair.record.model_dump() | {"split": split})
+                self._amend(name, split=split)
             return self.pairs()
 
     def fingerprint(self) -> str:
@@ -227,7 +245,7 @@ class Dataset:
         digest = hashlib.sha256()
         for pair in self.assign_splits():
             digest.update(pair.name.encode())
-            for path in sorted(pair.folder.glob("[!.]*.json")):
+            for path in sorted(set(pair.folder.glob("[!.]*.json")) - {pair.folder / SYNC_STATE}):
                 digest.update(path.name.encode() + files.read_bytes(path))
         return digest.hexdigest()[:16]
 
@@ -257,11 +275,12 @@ class Dataset:
 
     def _catch_up(self) -> None:
         """Learns of pairs that others added, and clears what killed writers left. Needs the lock."""
-        marker = self.path / ".turn"
+        marker = self.path / ".last-added"
         if self._turn is not None and marker.exists() and files.read_bytes(marker) == self._turn:
             return
         for leftover in (self.path / "pairs").glob(".*.partial"):
             shutil.rmtree(leftover, ignore_errors=True)
+        self._turn = files.read_bytes(marker) if marker.exists() else None
         for name in self.names():
             if name.casefold() not in self._names:
                 self._remember(self.pair(name))
@@ -287,6 +306,12 @@ class Dataset:
         digest = hashlib.sha256("".join(record.digests.values()).encode()).hexdigest()
         name = re.sub(r"[^\w.-]+", "-", wish or "")[:60].strip(".-") or f"pair-{digest[:8]}"
         return f"{name}-{digest[:8]}" if name.casefold() in self._names else name
+
+    def _amend(self, name: str, **fields: object) -> None:
+        with self.locked():
+            pair = self.pair(name)
+            record = files.validate(pair.record.model_dump() | fields, PairRecord, name)
+            files.write_json(pair.folder / RECORD, record.model_dump())
 
     def _replace(self, path: Path, content: bytes) -> None:
         with self.locked():

@@ -23,6 +23,7 @@ from toolkit.datasets.records import (
 )
 
 RECORD, RIG, REFERENCES, DISPARITY = "pair.json", "rig.json", "references.json", "disparity.pfm"
+SYNC_STATE = "labelstudio.json"
 
 
 @dataclass(frozen=True, eq=False)

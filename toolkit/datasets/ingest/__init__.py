@@ -1,0 +1,1 @@
+"""Brings in the files that people have: image folders, label exports and reference tables."""

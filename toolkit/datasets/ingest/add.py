@@ -1,0 +1,282 @@
+"""Adds folders of pairs, side-by-side frames, single views or whole data sets to a data set."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from toolkit.annotations.classes import ClassMap, for_dataset
+from toolkit.annotations.labelset import LabelledImage
+from toolkit.annotations.names import parts_of, stem_of
+from toolkit.annotations.outline import Outline
+from toolkit.annotations.read import read_labels
+from toolkit.base import console, files, images
+from toolkit.base.arrays import Array
+from toolkit.base.errors import ToolkitError
+from toolkit.camera.calibration import read_calibration
+from toolkit.camera.formats.native import rig_to_json
+from toolkit.camera.pair import prepare_pair, read_views
+from toolkit.camera.rig import StereoRig
+from toolkit.datasets.ingest import companions, layout
+from toolkit.datasets.ingest.labels import split_frame_outlines
+from toolkit.datasets.ingest.layout import Shot
+from toolkit.datasets.records import VIEWS, View
+from toolkit.datasets.store import Dataset, pixel_digest
+from toolkit.datasets.stored_pair import StoredPair
+from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
+
+_FRAME_ASPECT = 2.4  # wider than any one view of a camera, and narrower than two
+
+
+@dataclass(frozen=True)
+class AddSettings:
+    """The options of `bt dataset add`."""
+
+    calib: Path | None = None
+    rectified: bool = False
+    single: bool = False
+    set_distance_m: float | None = None
+    group: str | None = None
+    split: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    class_map: ClassMap = field(default_factory=dict)
+    disparity_scale: float | None = None
+    update: bool = False
+
+
+class Adder:
+    """Adds what is sound and tallies what is not. The data set is made when its first pair is."""
+
+    def __init__(self, path: Path, settings: AddSettings) -> None:
+        self.tally = Tally()
+        self._path, self._settings = path, settings
+        self._read_rig = lru_cache(maxsize=16)(read_calibration)
+        if settings.calib is not None:
+            self._read_rig(settings.calib)
+        Dataset.check_place(path)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.create(self._path)
+
+    def add_folder(self, root: Path) -> None:
+        paths = layout.find_images(root)
+        if not paths:
+            raise ToolkitError(
+                f"{root} holds no images ({', '.join(images.IMAGE_SUFFIXES)}): check the path."
+            )
+        self._add_shots(root, self._shots(root, paths))
+
+    def add_images(self, paths: Sequence[Path]) -> None:
+        """Adds files that were named one by one. Two that are no frames are a left and a right view."""
+        if not paths:
+            return
+        paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  (keeps the names of links)
+        root = Path(os.path.commonpath([path.parent for path in paths]))
+        shots = self._shots(root, paths)
+        if len(paths) == len(shots) == 2 and not self._settings.single and not _is_frame(paths[0]):
+            if (
+                layout.missing_side(root, paths[0]) == "left"
+                or layout.missing_side(root, paths[1]) == "right"
+            ):
+                raise ToolkitError(
+                    f"{paths[0]} and {paths[1]} are not named as a left and a right view: check them."
+                )
+            shots = [Shot(shots[0].name, *paths)]
+        self._add_shots(root, shots)
+
+    def _shots(self, root: Path, paths: Sequence[Path]) -> list[Shot]:
+        if self._settings.single:
+            return [layout.lone_shot(root, path) for path in paths]
+        return layout.match_views(root, paths)
+
+    def _add_shots(self, root: Path, shots: Sequence[Shot]) -> None:
+        for shot in console.track(shots, "Adding"):
+            self._attempt(shot.left, lambda: self._add_shot(root, shot))  # noqa: B023
+
+    def add_labelled(self, labelled: Sequence[LabelledImage]) -> None:
+        """Adds each image of a label export as a single view. An export's splits are kept if it has several."""
+        keep_splits = len({image.split for image in labelled}) > 1
+        for image in console.track(labelled, "Adding"):
+            self._attempt(image.name, lambda: self._add_labelled(image, keep_splits))  # noqa: B023
+
+    def add_dataset(self, other: Dataset) -> None:
+        """Copies another data set's pairs with all that they hold, splits included."""
+        for pair in console.track(other.pairs(), "Adding"):
+            self._attempt(pair.folder, lambda: self._copy(pair))  # noqa: B023
+
+    def _attempt(self, where: object, add: Callable[[], str]) -> None:
+        try:
+            self.tally.counts[add()] += 1
+        except ToolkitError as error:
+            if isinstance(error.__cause__, OSError) and "cannot be written" in str(error):
+                raise
+            self.tally.refuse(where, error)
+
+    def _find(self, digests: Sequence[str]) -> StoredPair | None:
+        return self.dataset.find(digests) if Dataset.exists(self._path) else None
+
+    def _store(
+        self, left: Array | Path, right: Array | Path | None, rig: StereoRig | None, **found: Any
+    ) -> str:
+        """Stores a pair; what the user stated outranks what was found."""
+        given = {key: getattr(self._settings, key) for key in ("set_distance_m", "group", "split")}
+        found["tags"] = {**found.get("tags", {}), **self._settings.tags}
+        self.dataset.add(left, right, rig, **found | {k: v for k, v in given.items() if v is not None})
+        return "added"
+
+    def _add_shot(self, root: Path, shot: Shot) -> str:
+        is_frame = shot.right is None and not self._settings.single
+        if is_frame:
+            self._check_frame(root, shot.left)
+        pixels = (
+            (images.read_image(shot.left),) if self._settings.single else read_views(shot.left, shot.right)
+        )
+        size_wh = pixels[0].shape[1], pixels[0].shape[0]
+        paths = dict(zip(VIEWS[: len(pixels)], (shot.left, shot.right or shot.left), strict=False))
+        if is_frame:
+            drawn = self._outlines_beside(shot.left, (2 * size_wh[0], size_wh[1]))
+            outlines = {} if drawn is None else split_frame_outlines(drawn, size_wh[0])
+        else:
+            outlines = {
+                v: o for v, p in paths.items() if (o := self._outlines_beside(p, size_wh)) is not None
+            }
+        rig = None if self._settings.single else self._rig(root, shot.left)
+        if known := self._find([pixel_digest(view) for view in pixels]):
+            return self._revisit(known, pixels, rig, outlines)
+        disparity = None if self._settings.single else companions.find_disparity(shot.left)
+        if rig is not None:
+            prepare_pair(pixels[0], pixels[1], rig)
+        elif not self._settings.single and disparity is None:
+            raise ToolkitError("no calibration lies beside it. Give the camera's file with --calib.")
+        truth = companions.read_truth(shot.left) if "left" in outlines else None
+        left, right = pixels if is_frame else (shot.left, shot.right)
+        return self._store(
+            left,
+            right,
+            rig,
+            name=shot.name,
+            set_distance_m=(truth and truth.nominal_m) or layout.stated_distance_m(root, shot.left),
+            outlines=outlines,
+            references=truth.references(outlines["left"], size_wh) if truth else (),
+            disparity_px=disparity and companions.read_disparity(disparity, self._settings.disparity_scale),
+            layers=companions.read_layers(shot.left),
+            sources={
+                view: f"{root.resolve().name}/{p.relative_to(root).as_posix()}" for view, p in paths.items()
+            },
+        )
+
+    def _check_frame(self, root: Path, path: Path) -> None:
+        side = layout.missing_side(root, path)
+        if not _is_frame(path):
+            raise ToolkitError(
+                f"it has no {side} view of the same name. Add that, or remove this one."
+                if side
+                else "it is in no pair and no side-by-side frame. Name the views left and right, or give --single."
+            )
+
+    def _rig(self, root: Path, left: Path) -> StereoRig | None:
+        path = self._settings.calib or companions.find_calibration(root, left)
+        if path is None:
+            return None
+        rig = self._read_rig(path)
+        return rig.as_rectified() if self._settings.rectified else rig
+
+    def _outlines_beside(self, image: Path, size_wh: tuple[int, int]) -> list[Outline] | None:
+        """The outlines in a LabelMe file of the image's name."""
+        path = image.with_suffix(".json")
+        if not path.is_file() or '"shapes"' not in files.read_text(path):
+            return None
+        labels = for_dataset(read_labels(path, size_wh=size_wh), self._settings.class_map, str(path))
+        if labels.images[0].size_wh != size_wh:
+            raise ToolkitError(
+                f"{path} was drawn on an image of another size. Remove it, or label this image."
+            )
+        self.tally.notes += labels.notes
+        return labels.images[0].outlines
+
+    def _revisit(
+        self,
+        pair: StoredPair,
+        pixels: Sequence[Array],
+        rig: StereoRig | None,
+        outlines: Mapping[View, list[Outline]],
+    ) -> str:
+        """A pair that is there gains the outlines it lacks, and with `update` a new rig and set distance."""
+        outcome, distance_m = "already there", self._settings.set_distance_m
+        new_rig = None
+        if rig is not None and (pair.rig is None or not _same_rig(rig, pair.rig)):
+            try:
+                new_rig = prepare_pair(pixels[0], pixels[1], rig).rig
+            except ToolkitError:
+                if self._settings.update:
+                    raise
+        if new_rig is not None or distance_m not in (None, pair.set_distance_m):
+            if not self._settings.update:
+                what = "set distance" if new_rig is None else "calibration"
+                raise ToolkitError(f"it is stored already, with another {what}. --update replaces that.")
+            if new_rig is not None:
+                self.dataset.set_rig(pair, new_rig)
+            if distance_m is not None:
+                self.dataset.set_distance(pair, distance_m)
+            outcome = "updated"
+        with self.dataset.locked():
+            for view, drawn in outlines.items():
+                stored = pair.outlines(view, drafts=True)
+                if same_outlines(stored, drawn):
+                    continue
+                if is_replaceable(stored):
+                    self.dataset.set_outlines(pair, view, drawn)
+                    outcome = "updated"
+                else:
+                    why = "keeps its stored outlines; `bt annotate import --overwrite` takes the file's"
+                    self.tally.notes.append(f"{pair.name} {view}: {why}")
+        return outcome
+
+    def _add_labelled(self, image: LabelledImage, keep_split: bool) -> str:
+        if image.path is None:
+            raise ToolkitError("its image was not found. Give the folder with --images.")
+        pixels = images.read_image(image.path)
+        if known := self._find([pixel_digest(pixels)]):
+            return self._revisit(known, [pixels], None, {"left": image.outlines})
+        return self._store(
+            image.path,
+            None,
+            None,
+            name=stem_of(parts_of(image.name)[-1]),
+            split=image.split if keep_split else None,
+            outlines={"left": image.outlines},
+            sources={"left": "/".join(parts_of(image.name)[-3:])},
+        )
+
+    def _copy(self, pair: StoredPair) -> str:
+        outlines = {v: o for v in pair.views if (o := pair.outlines(v, drafts=True)) is not None}
+        if known := self._find([pair.record.digests[view] for view in pair.views]):
+            return self._revisit(known, [], None, outlines)
+        return self._store(
+            pair.image_path("left"),
+            pair.image_path("right") if pair.is_stereo else None,
+            pair.rig,
+            name=pair.name,
+            outlines=outlines,
+            references=pair.references,
+            disparity_px=pair.disparity_px(),
+            layers={path.stem: pair.layer(path.stem) for path in pair.folder.glob("layers/*.png")},
+            **pair.record.model_dump(
+                include={"set_distance_m", "group", "split", "tags", "capture", "sources"}
+            ),
+        )
+
+
+def _is_frame(path: Path) -> bool:
+    width, height = images.image_size_wh(path)
+    return width >= _FRAME_ASPECT * height
+
+
+def _same_rig(given: StereoRig, stored: StereoRig) -> bool:
+    try:
+        return rig_to_json(given.for_size(stored.size_wh)) == rig_to_json(stored)
+    except ToolkitError:
+        return False

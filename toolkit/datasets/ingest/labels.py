@@ -1,0 +1,116 @@
+"""Puts the outlines of a label export onto the stored views that they were drawn on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from toolkit.annotations.labelset import LabelledImage
+from toolkit.annotations.outline import Outline
+from toolkit.base import console, images
+from toolkit.base.arrays import Array
+from toolkit.base.errors import ToolkitError
+from toolkit.camera.pair import split_frame
+from toolkit.datasets import similar
+from toolkit.datasets.ingest.names import StoredView, ViewIndex
+from toolkit.datasets.records import View
+from toolkit.datasets.store import Dataset, pixel_digest
+from toolkit.datasets.stored_pair import StoredPair
+from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
+
+
+def import_labels(
+    dataset: Dataset, labelled: Sequence[LabelledImage], tally: Tally, overwrite: bool = False
+) -> list[LabelledImage]:
+    """Labels the views that the images match, and returns the images that match none."""
+    matcher = _Matcher(dataset.pairs())
+    offers: dict[StoredView, list[list[Outline]]] = defaultdict(list)
+    unmatched = []
+    for image in console.track(labelled, "Matching labels"):
+        try:
+            matches = matcher.match(image)
+        except ToolkitError as error:
+            tally.refuse(image.name, error)
+            continue
+        if not matches:
+            unmatched.append(image)
+        for target, outlines in matches.items():
+            offers[target].append(outlines)
+    for (pair, view), offered in offers.items():
+        if all(same_outlines(offered[0], other) for other in offered[1:]):
+            offer_outlines(dataset, pair, view, offered[0], tally, overwrite)
+        else:
+            tally.refuse(f"{pair.name} {view}", "the export labels it several times, differently. Keep one.")
+    return unmatched
+
+
+def offer_outlines(
+    dataset: Dataset, pair: StoredPair, view: View, outlines: Sequence[Outline], tally: Tally, overwrite: bool
+) -> None:
+    """Stores outlines unless that would replace a person's other ones unasked."""
+    with dataset.locked():
+        stored = pair.outlines(view, drafts=True)
+        if same_outlines(stored, outlines):
+            tally.counts["views unchanged"] += 1
+        elif overwrite or is_replaceable(stored):
+            dataset.set_outlines(pair, view, outlines)
+            tally.counts["views labelled"] += 1
+        else:
+            why = "it has other outlines already. `bt annotate import --overwrite` replaces them."
+            tally.refuse(f"{pair.name} {view}", why)
+
+
+def split_frame_outlines(outlines: Sequence[Outline], view_width: int) -> dict[View, list[Outline]]:
+    """A side-by-side frame's outlines by view. A bare right half is taken as not drawn yet."""
+    halves: dict[View, list[Outline]] = {"left": []}
+    for outline in outlines:
+        if outline.bounds_px[0] + outline.bounds_px[2] < 2 * view_width:
+            halves["left"].append(outline)
+        else:
+            halves.setdefault("right", []).append(outline.mapped(lambda ring: ring - (view_width, 0)))
+    return halves if halves["left"] or not outlines else {"right": halves["right"]}
+
+
+class _Matcher:
+    """Matches by pixels where the labelled image is at hand, and else by name."""
+
+    def __init__(self, pairs: Sequence[StoredPair]) -> None:
+        self._by_name = ViewIndex(pairs)
+        self._by_digest: dict[str, list[StoredView]] = defaultdict(list)
+        for pair in pairs:
+            for view, digest in pair.record.digests.items():
+                self._by_digest[digest].append((pair, view))
+
+    def match(self, image: LabelledImage) -> dict[StoredView, list[Outline]]:
+        if not self._by_digest:
+            return {}
+        found = self._by_name.find(image.name)
+        if image.path is not None:
+            pixels = images.read_image(image.path)
+            if exact := self._by_digest.get(pixel_digest(pixels)):
+                return dict.fromkeys(exact, image.outlines)
+            found = [target for target in found if _shows(target, pixels)]
+        if not found:
+            return {}
+        pair = found[0][0]
+        width, height = pair.size_wh
+        if image.size_wh == (2 * width, height) and all(other is pair for other, _ in found):
+            return {(pair, view): o for view, o in split_frame_outlines(image.outlines, width).items()}
+        if len(found) > 1:
+            raise ToolkitError("several stored images have this name. Give the labelled ones with --images.")
+        scale = np.divide(pair.size_wh, image.size_wh)
+        if abs(scale[0] / scale[1] - 1) > 0.01:
+            raise ToolkitError(
+                "it was labelled at {}x{}, but the stored image is {}x{}. Label that one.".format(
+                    *image.size_wh, width, height
+                )
+            )
+        return {found[0]: [outline.mapped(lambda ring: ring * scale) for outline in image.outlines]}
+
+
+def _shows(target: StoredView, pixels: Array) -> bool:
+    """Whether an image is a recompressed or resized copy of a stored view, or its side-by-side frame."""
+    pair, view = target
+    if pixels.shape[1::-1] == (2 * pair.size_wh[0], pair.size_wh[1]):
+        return pixel_digest(split_frame(pixels)[0]) == pair.record.digests["left"]
+    return similar.look_alike(similar.thumbnail(pair.image(view)), similar.thumbnail(pixels))

@@ -1,0 +1,40 @@
+"""What a command did to many pairs, and the rule by which labels may replace others."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from toolkit.annotations.outline import Outline
+
+
+@dataclass
+class Tally:
+    """Counts by outcome. `notes` and `refusals` read "where: what"; a refusal fails the command."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+
+    def refuse(self, where: object, why: object) -> None:
+        self.counts["refused"] += 1
+        self.refusals.append(f"{where}: {why}")
+
+
+def is_replaceable(outlines: Sequence[Outline] | None) -> bool:
+    """Whether a view holds no person's work. An empty list is a person's word that it shows no wood."""
+    return outlines is None or (bool(outlines) and all(outline.model_labelled for outline in outlines))
+
+
+def same_outlines(first: Sequence[Outline] | None, second: Sequence[Outline]) -> bool:
+    """Whether two lists agree in order, class, authorship and every point to 0.01 px."""
+
+    def same(a: Outline, b: Outline) -> bool:
+        facts = [
+            (o.label, o.model_labelled, [len(r) for r in o.rings], [len(h) for h in o.holes]) for o in (a, b)
+        ]
+        rings = zip((*a.rings, *a.holes), (*b.rings, *b.holes), strict=False)
+        return facts[0] == facts[1] and all(np.allclose(x, y, rtol=0, atol=0.01) for x, y in rings)
+
+    return first is not None and len(first) == len(second) and all(map(same, first, second))
