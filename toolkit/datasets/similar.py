@@ -42,8 +42,7 @@ def near_duplicates(
     for index in range(len(pairs)) if among is None else among:
         correlation = looks @ looks[index]
         correlation[index] = 0
-        alike = np.flatnonzero(correlation > _MIN_CORRELATION)
-        for other in alike[np.argsort(-correlation[alike], kind="stable")[:_MAX_CANDIDATES]].tolist():
+        for other in _shortlist(correlation):
             match = (min(index, other), max(index, other))
             if match not in seen:
                 seen.add(match)
@@ -51,10 +50,23 @@ def near_duplicates(
                     yield match
 
 
-def look_alike(first: str, second: str) -> bool:
-    """Whether two thumbnails could be of one image."""
-    looks = _normalised([first, second])
-    return first == second or bool(looks[0] @ looks[1] > _MIN_CORRELATION)
+def look_alike(image_rgb: Array, pairs: Sequence[StoredPair]) -> StoredPair | None:
+    """A pair whose left view is a near duplicate of this image, if there is one."""
+    looks = _normalised([thumbnail(image_rgb), *(pair.record.thumbnail for pair in pairs)])
+    for index in _shortlist(looks[1:] @ looks[0]):
+        if _same_view(_shrunk(image_rgb, _CLOSE_UP_WH), _shrunk(pairs[index].image(), _CLOSE_UP_WH)):
+            return pairs[index]
+    return None
+
+
+def _shortlist(correlation: Array) -> list[int]:
+    alike = np.flatnonzero(correlation > _MIN_CORRELATION)
+    return alike[np.argsort(-correlation[alike], kind="stable")[:_MAX_CANDIDATES]].tolist()
+
+
+def is_copy(first_rgb: Array, second_rgb: Array) -> bool:
+    """Whether two images show the same, as after resizing or recompressing."""
+    return _same_view(_shrunk(first_rgb, _CLOSE_UP_WH), _shrunk(second_rgb, _CLOSE_UP_WH))
 
 
 def _normalised(thumbnails: Sequence[str]) -> Array:

@@ -113,4 +113,4 @@ def _shows(target: StoredView, pixels: Array) -> bool:
     pair, view = target
     if pixels.shape[1::-1] == (2 * pair.size_wh[0], pair.size_wh[1]):
         return pixel_digest(split_frame(pixels)[0]) == pair.record.digests["left"]
-    return similar.look_alike(similar.thumbnail(pair.image(view)), similar.thumbnail(pixels))
+    return similar.is_copy(pair.image(view), pixels)
