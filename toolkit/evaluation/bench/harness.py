@@ -21,6 +21,8 @@ FEATURES = (
     "disparity",
     "locate",
     "pipeline",
+    "convert",
+    "simulate",
 )
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 _ENOUGH_S = 10.0  # no further repeat starts after this much timed work
