@@ -12,6 +12,7 @@ from toolkit.camera.rig import StereoRig
 from toolkit.camera.rows import RowOffset
 
 MAX_MISALIGNMENT_PX = 3.0
+MAX_DRIFT_PX = 12.0  # more than this is another camera's calibration, or none
 
 _ON_PLANE_PX = 0.75
 _FEWEST_MATCHES = 8
@@ -35,7 +36,7 @@ def check_alignment(given: Views, rectified: Views, rig: StereoRig) -> RowOffset
     rows, sound = on_one_plane(quick, rig.size_wh)
     if len(sound) and not _coincide(sound) and not find_fault(sound, rig):
         return rows
-    _refuse_blank_or_same(*given)
+    refuse_blank_or_same(*given)
     matches = best_matches(given, rectified, rig)
     if len(matches):
         if fault := find_fault(matches, rig):
@@ -51,8 +52,8 @@ def check_alignment(given: Views, rectified: Views, rig: StereoRig) -> RowOffset
 
 def best_matches(given: Views, rectified: Views, rig: StereoRig) -> Matches:
     """Sound matches in rectified pixels, from the quickest matcher that finds any."""
-    for options in ({"dense": True}, {"fine": True}):
-        _, sound = on_one_plane(probe(*rectified, **options), rig.size_wh)
+    for fine in (False, True):
+        _, sound = on_one_plane(probe(*rectified, dense=not fine, fine=fine), rig.size_wh)
         if len(sound):
             return sound
     return _rectified(match_features(*given), rig)
@@ -99,9 +100,10 @@ def find_fault(matches: Matches, rig: StereoRig, limit_px: float = MAX_MISALIGNM
         else "The pair is not rectified, but the calibration is for rectified images: give the camera's "
         "own calibration, with its lens distortion (a ZED's SN*.conf), without --rectified."
     )
+    drifted = " If the calibration is the right one, the rig has drifted: run `bt calibrate`."
     return (
-        f"The views' rows are misaligned by {off_px:.1f} px, and the limit is {limit_px:g}. {cause} "
-        "If the calibration is the right one, the rig has drifted: run `bt calibrate`."
+        f"The views' rows are misaligned by {off_px:.1f} px, and the limit is {limit_px:g} px. {cause}"
+        f"{drifted if off_px <= MAX_DRIFT_PX else ''}"
     )
 
 
@@ -135,8 +137,8 @@ def _bend_px(matches: Matches, size_wh: tuple[int, int]) -> float:
 def _misread(rig: StereoRig, off_px: float, other_px: float) -> str:
     if rig.is_raw:
         return (
-            f"These images are already rectified: their rows line up to {other_px:.1f} px as they are, and to "
-            f"{off_px:.1f} px when rectified twice, which falsifies every distance. Add --rectified "
+            f"These images are already rectified: their rows line up to {other_px:.1f} px as they are, and "
+            f"to {off_px:.1f} px when rectified twice, which falsifies every distance. Add --rectified "
             "(in Python, use rig.as_rectified())."
         )
     return (
@@ -165,7 +167,7 @@ def _coincide(matches: Matches) -> bool:
     return bool((np.abs(matches.right_px - matches.left_px) < 0.5).mean() > 0.9)
 
 
-def _refuse_blank_or_same(left: Array, right: Array) -> None:
+def refuse_blank_or_same(left: Array, right: Array) -> None:
     small = [shrunken_grey(view, 4).astype(np.int16) for view in (left, right)]
     blank = [
         name for name, grey in zip(("left", "right"), small, strict=True) if np.ptp(grey) < _BLANK_LEVELS

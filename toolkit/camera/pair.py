@@ -54,7 +54,7 @@ def read_views(left: Path | str, right: Path | str | None = None) -> tuple[Array
 
 def rectify_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:
     """The views as given, rectified if the rig is raw, without the alignment check."""
-    left, right = _as_rgb(left, "left"), _as_rgb(right, "right")
+    left, right = as_rgb(left, "left"), as_rgb(right, "right")
     _same_size(left, right, "the left", "the right")
     rig = rig.for_size((left.shape[1], left.shape[0]))
     return StereoPair(rectify_view(left, rig, "left"), rectify_view(right, rig, "right"), rig)
@@ -64,13 +64,14 @@ def prepare_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:
     """The views as given, rectified if the rig is raw, and refused unless their rows then line up."""
     from toolkit.camera.alignment import check_alignment
 
-    given = _as_rgb(left, "left"), _as_rgb(right, "right")
+    given = as_rgb(left, "left"), as_rgb(right, "right")
     pair = rectify_pair(*given, rig)
     rows = check_alignment(given, (pair.left, pair.right), pair.rig)
     return StereoPair(pair.left, pair.right, pair.rig, rows)
 
 
-def _as_rgb(image: Array, view: str) -> Array:
+def as_rgb(image: Array, view: str) -> Array:
+    """An RGB or grey uint8 view as contiguous RGB."""
     array = np.asarray(image)
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,)) or not array.size:
         raise ToolkitError(

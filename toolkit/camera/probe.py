@@ -215,11 +215,11 @@ def _search(near: Array, far: Array, scale: Array, scores: Array, x: int) -> tup
         for i in range(count):
             line[i] *= weight[i]
             peaks[i] = max(peaks[i], line[i])
-    at = np.argmax(peaks)
+    at = int(np.argmax(peaks))
     best = peaks[at]
     if best < _MIN_COARSE:
         return _TRIED, 0.0, 0.0
-    shift = np.argmax(scores[:, at])
+    shift = int(np.argmax(scores[:, at]))
     dx = float(first + at - x) + _vertex(scores[shift, :count], at)
     dy = float(shift) + _vertex(scores[:, at], shift)
     peaks[max(at - 2, 0) : at + 3] = -1

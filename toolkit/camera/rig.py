@@ -44,6 +44,15 @@ class Drift:
         """The matrix (3, 3) from corrected right pixels to drifted ones."""
         return np.array([[1, 0, 0], [self.row_per_x, 1 + self.row_per_y, self.row_px], [0, 0, 1.0]])
 
+    def moved(self, xy_px: Array) -> Array:
+        """Corrected right pixels (n, 2) as drifted ones."""
+        return xy_px @ self.warp[:2, :2].T + self.warp[:2, 2]
+
+    def undone(self, xy_px: Array) -> Array:
+        """Drifted right pixels (n, 2) as corrected ones."""
+        x, y = xy_px.T
+        return np.column_stack([x, (y - self.row_px - self.row_per_x * x) / (1 + self.row_per_y)])
+
 
 @dataclass(frozen=True)
 class StereoRig:
@@ -107,6 +116,13 @@ class StereoRig:
         """The rig corrected for `drift`, in place of any earlier correction, at this size only."""
         doffs_px = self.doffs_px + self.drift.disparity_px - drift.disparity_px
         return replace(self, doffs_px=doffs_px, drift=drift, other_sizes=())
+
+    def same_camera(self, other: "StereoRig") -> bool:
+        """Whether both are one calibration at one size, whatever drift either corrects."""
+        mine, theirs = self.with_drift(Drift()), other.with_drift(Drift())
+        alike = replace(theirs, doffs_px=mine.doffs_px, size_stated=mine.size_stated, serial=mine.serial)
+        serials = {self.serial, other.serial} - {None}
+        return mine == alike and abs(mine.doffs_px - theirs.doffs_px) < 1e-6 and len(serials) < 2
 
     def for_size(self, size_wh: tuple[int, int]) -> "StereoRig":
         """The rig for views of this size. A calibration is never scaled to fit."""
@@ -182,13 +198,13 @@ class StereoRig:
         xy = np.array(xy_px, np.float64).reshape(-1, 2)
         if self.lenses is not None and len(xy):
             xy = self.lenses[_is_right(view)].to_rectified(xy, self.matrix(view))
-        return _warped(xy, np.linalg.inv(self.drift.warp)) if _is_right(view) else xy
+        return self.drift.undone(xy) if _is_right(view) else xy
 
     def unrectify_points(self, xy_px: ArrayLike, view: str = "left") -> Array:
         """Pixels (n, 2) of the prepared pair, moved back into the view as given."""
         xy = np.array(xy_px, np.float64).reshape(-1, 2)
         if _is_right(view):
-            xy = _warped(xy, self.drift.warp)
+            xy = self.drift.moved(xy)
         if self.lenses is not None and len(xy):
             xy = self.lenses[_is_right(view)].to_raw(xy, self.matrix(view))
         return xy
@@ -206,7 +222,3 @@ def _is_right(view: str) -> bool:
     if view not in ("left", "right"):
         raise ToolkitError(f"A view is 'left' or 'right', not {view!r}.")
     return view == "right"
-
-
-def _warped(xy_px: Array, matrix: Array) -> Array:
-    return xy_px @ matrix[:2, :2].T + matrix[:2, 2]
