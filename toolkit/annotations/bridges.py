@@ -1,6 +1,6 @@
 """Several rings as one, joined by bridges of no width, for formats with one polygon an object."""
 
-from itertools import islice
+from itertools import chain, pairwise
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from toolkit.annotations.outline import Outline, ring_area_px
 from toolkit.base.arrays import Array
 
+_MOST_IN_TREE = 300
 _SAMPLES = 64  # of a ring's points, when looking for a short bridge
 
 
@@ -53,6 +54,8 @@ def _bridge_tree(rings: list[Array]) -> tuple[list[int], list[list[tuple[int, in
     if len(rings) == 2:
         leaves, arrives = divmod(int(np.abs(samples[0][:, None] - samples[1]).argmin()), len(samples[1]))
         return [0, arrives * strides[1]], [[(leaves * strides[0], 1)], []]
+    if len(rings) > _MOST_IN_TREE:
+        return [0] * len(rings), _snake(rings)
     points = np.concatenate(samples)
     counts = [len(sample) for sample in samples]
     owner = np.repeat(np.arange(len(rings)), counts)
@@ -75,12 +78,26 @@ def _bridge_tree(rings: list[Array]) -> tuple[list[int], list[list[tuple[int, in
     return entries, branches
 
 
+def _snake(rings: list[Array]) -> list[list[tuple[int, int]]]:
+    """Bridges from ring to ring, to and fro across the image: longer than a tree's, but found at once."""
+    x, y = np.array([ring[0] for ring in rings]).T
+    band = y // 32
+    order = np.lexsort((np.where(band % 2, -x, x), band)).tolist()
+    first = order.index(0)
+    branches: list[list[tuple[int, int]]] = [[] for _ in rings]
+    for parent, child in chain(pairwise(order[first:]), pairwise(order[first::-1])):
+        branches[parent].append((0, child))
+    return branches
+
+
 def _pieces_overlap(rings: list[Array], size_wh: tuple[int, int]) -> bool:
     """Whether the even-odd rule would cut a hole where pieces lie on each other."""
     hulls = [cv2.convexHull(ring.astype(np.float32)) for ring in rings]
     boxes = sorted((cv2.boundingRect(hull), index) for index, hull in enumerate(hulls))
     for place, ((left, top, width, height), first) in enumerate(boxes):
-        for (other_left, other_top, _, other_height), second in islice(boxes, place + 1, None):
+        for (other_left, other_top, _, other_height), second in map(
+            boxes.__getitem__, range(place + 1, len(boxes))
+        ):
             if other_left >= left + width:
                 break
             near = other_top < top + height and top < other_top + other_height
@@ -92,7 +109,7 @@ def _pieces_overlap(rings: list[Array], size_wh: tuple[int, int]) -> bool:
     return False
 
 
-def split_ring(ring: Array, label: str, score: float | None = None) -> Outline:
+def split_ring(ring: Array, label: str) -> Outline:
     """The pieces and holes of a ring: an edge that is walked both ways is a bridge."""
     points = np.ascontiguousarray(ring).view(np.complex128)[:, 0].tolist()
     loops: list[list[complex]] = []
@@ -112,13 +129,12 @@ def split_ring(ring: Array, label: str, score: float | None = None) -> Outline:
     rings = [np.array(loop).view(np.float64).reshape(-1, 2) for loop in (path[:-1], *loops[::-1])]
     areas = [ring_area_px(each) for each in rings]
     if not loops or min(map(abs, areas)) < 1e-6:  # a line walked both ways is a twig, not a bridge
-        return Outline((ring,), label, score=score)
+        return Outline((ring,), label)
     hollow = _inside_odd_number(rings, areas)
     return Outline(
         tuple(each for each, hole in zip(rings, hollow, strict=True) if not hole),
         label,
         tuple(each for each, hole in zip(rings, hollow, strict=True) if hole),
-        score,
     )
 
 

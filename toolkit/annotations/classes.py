@@ -28,10 +28,18 @@ def parse_class_map(entries: Iterable[str] | None) -> dict[str, str]:
     return class_map
 
 
+def mask_meaning(class_map: ClassMap | None) -> str | None:
+    """Whoever maps a number or a colour says that a mask's values are classes."""
+    return "classes" if any(name.isdecimal() or name[0] == "#" for name in class_map or ()) else None
+
+
 def for_conversion(labels: LabelSet, class_map: ClassMap | None = None) -> LabelSet:
     """Keeps every name that `class_map` does not change."""
     targets = _targets(labels, class_map)
-    return _renamed(labels, targets, [])
+    idle = set(class_map or ()) - {name.casefold() for name in targets} - set(CLASSES)
+    return _renamed(
+        labels, targets, [f"--map {name}: the labels have no such class" for name in sorted(idle)]
+    )
 
 
 def for_dataset(labels: LabelSet, class_map: ClassMap | None = None, source: str = "The export") -> LabelSet:

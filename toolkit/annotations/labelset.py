@@ -22,6 +22,7 @@ class LabelledImage:
     outlines: list[Outline]
     path: Path | None = None
     split: str | None = None
+    embedded: bytes | None = None  # the image file, where only the label file holds it
 
 
 @dataclass(eq=False)
@@ -47,8 +48,12 @@ class LabelSet:
         names.update(self.classes)
         if TRUNK in names:
             names.add(BRANCH)
-        others = sorted(names - set(CLASSES), key=lambda name: (name.casefold(), name))
+        others = sorted(names - set(CLASSES), key=_name_order)
         return [name for name in CLASSES if name in names] + others
+
+
+def _name_order(name: str) -> tuple[str, str]:
+    return name.zfill(20) if name.isdecimal() else name.casefold(), name
 
 
 def summarise(notes: Iterable[str], most: int | None = 5) -> list[str]:

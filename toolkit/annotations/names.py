@@ -13,6 +13,7 @@ Value = TypeVar("Value")
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-(?=.)")
 _ROBOFLOW_SUFFIX = re.compile(r"(_(png|jpe?g|bmp|tiff?|webp))?\.rf\.\w+$")
 _NOT_KEPT_BY_UPLOADS = re.compile(r"[\W_]+")
+_SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])")
 _SPLIT_NAMES = re.compile(r"(?:instances_)?(train|val|test)(?:ing|id|idation)?\d*", re.IGNORECASE)
 
 
@@ -58,49 +59,71 @@ def _any_suffix(file_name: str) -> str:
     return stem_of(file_name).casefold()
 
 
+def _plain(file_name: str) -> str:
+    return _NOT_KEPT_BY_UPLOADS.sub("_", _any_suffix(file_name).replace("(", "").replace(")", "")).strip("_")
+
+
 def _before_upload(file_name: str) -> str:
-    stem = _ROBOFLOW_SUFFIX.sub("", UPLOAD_PREFIX.sub("", _any_suffix(file_name)))
-    return _NOT_KEPT_BY_UPLOADS.sub("_", stem.replace("(", "").replace(")", "")).strip("_")
+    return _plain(_ROBOFLOW_SUFFIX.sub("", UPLOAD_PREFIX.sub("", stem_of(file_name))))
+
+
+# How the name sought and the names held are spelled, strictest first. A prefix is never taken off both:
+# 20250101-a.png and 20250102-a.png are two images.
+_SPELLINGS = (
+    (_exact, _exact),
+    (_any_suffix, _any_suffix),
+    (_before_upload, _plain),
+    (_plain, _before_upload),
+)
+
+
+def opposite_views(first: str, second: str) -> bool:
+    """Whether, by file name or else by folder, one image is a left view and the other a right one."""
+
+    def side(name: str) -> str | None:
+        words = (set(_SIDE.findall(part.lower())) for part in parts_of(name)[:-3:-1])
+        return next((found.pop() for found in words if len(found) == 1), None)
+
+    return {side(first), side(second)} == {"left", "right"}
 
 
 class NameIndex(Generic[Value]):
     """Finds values by an image's name, though its folders, case or suffix differ or an upload renamed it."""
 
     def __init__(self, entries: Iterable[tuple[str, Value]]) -> None:
-        self._entries = [(parts_of(name), value) for name, value in entries]
-        self._tables: dict[object, dict[tuple[str, ...], list[Value]]] = {}
+        self._entries = list(entries)
+        self._tables: dict[object, dict[tuple[str, ...], list[tuple[str, Value]]]] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
 
     def find(self, name: str) -> list[Value]:
         """The best matches: those that share most trailing folders. Several mean that it is ambiguous."""
-        parts = parts_of(name)
-        if len(parts) == 1 and (same := self._table(_exact, 0).get((parts[0],))):
-            return same
-        best: list[Value] = []
+        *folders, file_name = parts_of(name)
+        best: list[tuple[str, Value]] = []
         best_depth = -1
-        for spelling in (_exact, _any_suffix, _before_upload):
-            key: tuple[str, ...] = (spelling(parts[-1]),)
-            for depth in range(len(parts)):
-                if depth:
-                    key += (parts[-1 - depth].casefold(),)
-                found = self._table(spelling, depth).get(key)
-                if not found:
+        for sought, held in _SPELLINGS:
+            key: tuple[str, ...] = (sought(file_name),)
+            for depth in range(len(folders) + 1):
+                key += (folders[-depth].casefold(),) if depth else ()
+                if not (found := self._table(held, depth).get(key)):
                     break
                 if depth > best_depth:
                     best, best_depth = found, depth
-            if best_depth == len(parts) - 1:
+            if best_depth == len(folders):
                 break
-        return best
+        unsure = bool(folders) and best_depth == 0
+        return [value for other, value in best if not (unsure and opposite_views(name, other))]
 
-    def _table(self, spelling: Callable[[str], str], depth: int) -> dict[tuple[str, ...], list[Value]]:
-        if (spelling, depth) not in self._tables:
+    def _table(
+        self, spelling: Callable[[str], str], depth: int
+    ) -> dict[tuple[str, ...], list[tuple[str, Value]]]:
+        if (table := self._tables.get((spelling, depth))) is None:
             table = self._tables[spelling, depth] = {}
-            for parts, value in self._entries:
-                folders = [folder.casefold() for folder in parts[-2 : -2 - depth : -1]]
-                table.setdefault((spelling(parts[-1]), *folders), []).append(value)
-        return self._tables[spelling, depth]
+            for entry in self._entries:
+                *folders, file_name = entry[0].replace("\\", "/").rsplit("/", depth + 1)[-depth - 1 :]
+                table.setdefault((spelling(file_name), *map(str.casefold, folders[::-1])), []).append(entry)
+        return table
 
 
 def unique_file_names(names: Sequence[str]) -> list[str]:
@@ -109,11 +132,16 @@ def unique_file_names(names: Sequence[str]) -> list[str]:
     chosen = [each[-1] for each in parts]
     if len(set(map(_any_suffix, chosen))) == len(chosen):
         return chosen
-    for depth in range(2, max(map(len, parts), default=0) + 1):
-        clashes = Counter(map(_any_suffix, chosen))
-        for index, each in enumerate(parts):
-            if clashes[_any_suffix(chosen[index])] > 1:
-                chosen[index] = "_".join(each[-depth:]).replace(":", "")
+    namesakes: dict[str, list[int]] = {}
+    for index, name in enumerate(chosen):
+        namesakes.setdefault(_any_suffix(name), []).append(index)
+    for indices in namesakes.values():
+        distinct = len({tuple(parts[index][:-1]) for index in indices})
+        depth = 1
+        while len({tuple(parts[index][-depth:-1]) for index in indices}) < distinct:
+            depth += 1
+        for index in indices:
+            chosen[index] = "_".join(parts[index][-depth:]).replace(":", "")
     taken = set(map(_any_suffix, chosen))
     uses: Counter[str] = Counter()
     for index, name in enumerate(chosen):
@@ -122,5 +150,6 @@ def unique_file_names(names: Sequence[str]) -> list[str]:
         if uses[key] > 1:
             while f"{key}_{uses[key]}" in taken:
                 uses[key] += 1
+            taken.add(f"{key}_{uses[key]}")
             chosen[index] = f"{stem}_{uses[key]}{name[len(stem) :]}"
     return chosen

@@ -2,31 +2,74 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from toolkit.annotations.labelset import LabelSet, summarise
+from toolkit.annotations.labelset import LabelledImage, LabelSet, summarise
 from toolkit.annotations.names import parts_of, stem_of, unique_file_names
 from toolkit.base.errors import ToolkitError
-from toolkit.base.files import new_folder
+from toolkit.base.files import new_folder, read_json, to_json
 
 SUMMARY = "summary.log"
+_LISTING = ".bt-convert"
 
 
-def check_free(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise ToolkitError(f"{folder} exists and is not empty: choose another --out, or remove it first.")
+def check_replaceable(folder: Path, source: Path | None = None) -> None:
+    """Passes a folder that is absent, empty, or an earlier conversion that nobody has changed or needs."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    listing = folder / _LISTING
+    if source is not None and source.resolve().is_relative_to(folder.resolve()):
+        cause = "holds the labels to convert"
+    elif not listing.is_file():
+        cause = "exists and is not an earlier conversion"
+    else:
+        cause = _own_work(folder, read_json(listing), listing.stat().st_mtime_ns)
+    if cause:
+        raise ToolkitError(f"{folder} {cause}: choose another --out, or remove it first.")
+
+
+def _own_work(folder: Path, written: dict[str, list[str]], written_ns: int) -> str:
+    """Names a file that would be lost with the folder."""
+    known, extracted = {*written["files"], _LISTING}, set(written["extracted"])
+    for name in _files(folder):
+        status = (folder / name).lstat()
+        if name.endswith(".cache"):  # Ultralytics' index
+            continue
+        if name not in known or status.st_mtime_ns > written_ns:
+            return f"has changed since it was written ({name})"
+        linked = name.startswith("images") and Path(name).name not in extracted
+        if linked and status.st_nlink == 1 and not (folder / name).is_symlink():
+            return f"may hold the only copy of {name}"
+    return ""
+
+
+def _files(folder: Path) -> list[str]:
+    start = len(str(folder)) + 1
+    return [f"{parent}/{name}"[start:] for parent, _, names in os.walk(folder) for name in names]
 
 
 @contextmanager
-def output_folder(folder: Path, labels: LabelSet) -> Iterator[Path]:
-    """Yields a folder to fill, which appears whole, with the set's notes in it."""
-    check_free(folder)
-    with new_folder(folder.resolve()) as staging:
-        yield staging
+def output_folder(folder: Path, labels: LabelSet) -> Iterator[tuple[Path, list[str]]]:
+    """Yields a folder to fill and the images' file names. It appears whole at `folder`, with the notes."""
+    names = file_names(labels)
+    _note_new_names(labels, names)
+    extracted = [name for image, name in zip(labels.images, names, strict=True) if image.embedded]
+    folder = folder.resolve()
+    check_replaceable(folder)
+    earlier = folder.with_name(f".{uuid.uuid4().hex}.replaced")
+    with new_folder(folder) as staging:
+        yield staging, names
         if labels.notes:
             (staging / SUMMARY).write_text("\n".join([*summarise(labels.notes, None), ""]), "utf-8")
+        (staging / _LISTING).write_bytes(to_json({"files": _files(staging), "extracted": extracted}))
+        if (folder / _LISTING).exists():
+            check_replaceable(folder)
+            folder.rename(earlier)
+    if earlier.exists():
+        shutil.rmtree(earlier)
 
 
 def file_names(labels: LabelSet) -> list[str]:
@@ -40,18 +83,22 @@ def file_names(labels: LabelSet) -> list[str]:
     return unique_file_names(names)
 
 
-def note_new_names(labels: LabelSet, names: list[str]) -> None:
+def _note_new_names(labels: LabelSet, names: list[str]) -> None:
     for image, name in zip(labels.images, names, strict=True):
         if name != image.name and stem_of(name) != stem_of(parts_of(image.name)[-1]):
             labels.notes.append(f"{image.name} as {name}: renamed, since another image has its name")
 
 
-def link_image(image: Path, link: str) -> None:
+def link_image(image: LabelledImage, link: str) -> None:
     """A hard link, which outlives a move of either folder; across disks a symbolic one; at last a copy."""
+    if image.path is None:
+        if image.embedded:
+            Path(link).write_bytes(image.embedded)
+        return
     try:
-        os.link(image.resolve() if os.path.islink(image) else image, link)  # noqa: PTH114
+        os.link(image.path.resolve() if os.path.islink(image.path) else image.path, link)  # noqa: PTH114
     except OSError:
         try:
-            Path(link).symlink_to(image.resolve())
+            Path(link).symlink_to(image.path.resolve())
         except OSError:
-            shutil.copyfile(image, link)
+            shutil.copyfile(image.path, link)

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.annotations import tidy
-from toolkit.annotations.classes import ClassMap, for_locating
+from toolkit.annotations.classes import ClassMap, for_locating, mask_meaning
 from toolkit.annotations.finder import ImageFinder
 from toolkit.annotations.formats import coco, cvat, label_studio, labelme, masks, via, yolo
 from toolkit.annotations.labelset import LabelledImage, LabelSet, summarise
-from toolkit.annotations.names import NameIndex, files_under, parts_of, stem_of
+from toolkit.annotations.names import NameIndex, files_under, opposite_views, parts_of, stem_of
 from toolkit.annotations.outline import Outline
 from toolkit.annotations.reading import Reading, Sheet
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
+from toolkit.base.images import image_size_wh
 
 DOCUMENT_FORMATS = {"CVAT": cvat, "LabelMe": labelme, "COCO": coco, "VIA": via, "Label Studio": label_studio}
 _LOADERS = {".json": coco.load, ".xml": cvat.load, ".csv": via.load_csv}
@@ -44,7 +45,7 @@ def read_labels(
         for sheet in sheets:
             tidy.fit_to_image(sheet)
         tidy.mend_outlines(sheets)
-    labelled = [LabelledImage(s.name, s.size_wh, s.outlines, s.path, s.split) for s in sheets]
+    labelled = [LabelledImage(s.name, s.size_wh, s.outlines, s.path, s.split, s.embedded) for s in sheets]
     return LabelSet(labelled, reading.notes, reading.classes)
 
 
@@ -55,7 +56,9 @@ def read_outlines(
 
     What is left out or assumed is printed on standard error.
     """
-    reading = Reading(size_wh=size_wh)
+    named_alike = image_path is not None and image_path.is_file() and image_path.stem == path.stem
+    whole_wh = image_size_wh(image_path) if image_path and named_alike else size_wh  # may be side by side
+    reading = Reading(size_wh=whole_wh, mask_values=mask_meaning(class_map))
     _read(path, reading)
     tidy.drop_boxes(reading.sheets)
     sheet = _sheet_of(image_path, reading.sheets, path)
@@ -71,13 +74,13 @@ def read_outlines(
                 path, *sheet.size_wh, *size_wh
             )
         )
-    declared = [*reading.classes, *{outline.label for each in reading.sheets for outline in each.outlines}]
-    own_notes = [text for text in reading.notes if text.startswith(sheet.where())]
-    labels = LabelSet([LabelledImage(sheet.name, size_wh, sheet.outlines)], own_notes, declared)
-    labels = for_locating(labels, class_map, str(path))
+    images = [LabelledImage(each.name, each.size_wh, each.outlines) for each in reading.sheets]
+    file_name = parts_of(sheet.name)[-1]
+    notes = [text for text in reading.notes if file_name in text or text.startswith(f"{path}: ")]
+    labels = for_locating(LabelSet(images, notes, reading.classes), class_map, str(path))
     for line in summarise(labels.notes):
         note(line)
-    return labels.images[0].outlines
+    return labels.images[reading.sheets.index(sheet)].outlines
 
 
 @contextmanager
@@ -100,7 +103,7 @@ def _sheet_of(image: Path | None, sheets: list[Sheet], source: Path) -> Sheet:
         ] or found
     if len(found) == 1:
         return found[0]
-    if len(sheets) == 1:
+    if len(sheets) == 1 and not (image and opposite_views(str(image), sheets[0].name)):
         if image and stem_of(parts_of(sheets[0].name)[-1]) != source.stem:
             sheets[0].note(f"the file's only image, so its outlines are used for {image.name}")
         return sheets[0]
@@ -144,11 +147,15 @@ def _read_document(path: Path, reading: Reading) -> str | None:
 
 
 def _read_folder(folder: Path, reading: Reading) -> None:
-    if not yolo.settings_in(folder):
+    if not (yolo.settings_in(folder) and next(files_under(folder, (".txt",)), None)):
         formats: dict[str, Path] = {}
         for path in track(list(map(Path, files_under(folder, tuple(_LOADERS)))), "Reading label files"):
+            before = len(reading.sheets)
             if name := _read_document(path, reading):
                 formats.setdefault(name, path)
+                for sheet in reading.sheets[before:]:
+                    if "/" not in sheet.name:
+                        sheet.name = (path.parent.relative_to(folder) / sheet.name).as_posix()
             else:
                 reading.notes.append(f"{path}: passed over, since it holds no labels")
         if len(formats) > 1:

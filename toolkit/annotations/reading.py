@@ -13,6 +13,8 @@ from toolkit.annotations.outline import Outline
 from toolkit.base.defaults import MAX_IMAGE_PIXELS
 from toolkit.base.errors import ToolkitError
 
+IMAGE_NOT_FOUND = "image not found; --images DIR says where to look"
+
 
 @dataclass(eq=False)
 class Sheet:
@@ -25,6 +27,7 @@ class Sheet:
     path: Path | None = None
     file_size_wh: tuple[int, int] | None = None
     split: str | None = None
+    embedded: bytes | None = None
     outlines: list[Outline] = field(default_factory=list)
     regions: list[str] = field(default_factory=list)
     rectangles: set[Outline] = field(default_factory=set)
@@ -71,6 +74,7 @@ class Reading:
         stated_wh: tuple[Any, Any] = (None, None),
         folder: Path | None = None,
         subset: str | None = None,
+        embedded: bytes | None = None,
     ) -> Sheet:
         """Starts an image, whose size is the stated one, else its file's, else the user's."""
         sheet = Sheet(str(source), name.replace("\\", "/"), (0, 0), self.notes)
@@ -84,8 +88,10 @@ class Reading:
                 sheet.path = path
             except ToolkitError:
                 sheet.note("its image file cannot be read, so it is not linked")
+        elif embedded:
+            sheet.embedded = embedded
         elif self.finder:
-            sheet.note("image not found; --images DIR says where to look")
+            sheet.note(IMAGE_NOT_FOUND)
         size_wh = stated_wh if all(stated_wh) else sheet.file_size_wh or self.size_wh
         if size_wh is None:
             cause = (

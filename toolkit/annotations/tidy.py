@@ -115,7 +115,8 @@ def _mend_sheet(sheet: Sheet) -> None:
 def _doubtful(sheets: list[Sheet]) -> list[Sheet]:
     """The few sheets that may need mending, found by checking all rings at once."""
     doubts = np.zeros(len(sheets), bool)
-    rings, owners = [], []
+    rings: list[Array] = []
+    owners: list[int] = []
     for index, sheet in enumerate(sheets):
         for outline in sheet.outlines:
             if not outline.rings or min(map(len, outline.rings)) < 3:

@@ -57,7 +57,9 @@ def convert(
         ),
     ],
     to: Annotated[Target, typer.Option(case_sensitive=False, help="The format to write.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder, or an earlier conversion to replace.")
+    ],
     images: ImagesOption = None,
     size: SizeOption = None,
     class_map: MapOption = None,
@@ -69,22 +71,24 @@ def convert(
     as_json: JsonOption = False,
 ) -> None:
     """Convert labels to COCO or YOLO, linking their images."""
-    from toolkit.annotations.classes import for_conversion, parse_class_map
+    from toolkit.annotations.classes import for_conversion, mask_meaning, parse_class_map
     from toolkit.annotations.formats.coco import write_coco
     from toolkit.annotations.formats.yolo import write_yolo
     from toolkit.annotations.labelset import summarise
     from toolkit.annotations.outline import CLASSES
-    from toolkit.annotations.output import SUMMARY, check_free
+    from toolkit.annotations.output import SUMMARY, check_replaceable
     from toolkit.annotations.read import collector_paused, read_labels
     from toolkit.datasets.store import Dataset
 
     mapping, size_wh = parse_class_map(class_map), parse_size(size)
-    check_free(out)
+    check_replaceable(out, source)
     with collector_paused():
         if Dataset.exists(source):
             labels = replace(Dataset.open(source).labelled_images(), classes=list(CLASSES))
         else:
-            labels = read_labels(source, images=images, size_wh=size_wh, mask_values=mask_values)
+            labels = read_labels(
+                source, images=images, size_wh=size_wh, mask_values=mask_values or mask_meaning(mapping)
+            )
         if not labels.images:
             raise ToolkitError(f"{source} has no labelled image: add outlines with `bt annotate`.")
         labels = for_conversion(labels, mapping)
@@ -92,7 +96,7 @@ def convert(
         files = write_coco(labels, out, names) if to is Target.coco else [write_yolo(labels, out, names)]
     counts = {
         "images": len(labels.images),
-        "linked": sum(image.path is not None for image in labels.images),
+        "linked": sum(bool(image.path or image.embedded) for image in labels.images),
         "outlines": sum(len(image.outlines) for image in labels.images),
     }
     if as_json:

@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.names import split_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.output import file_names, link_image, note_new_names, output_folder
+from toolkit.annotations.output import file_names, link_image, output_folder
 from toolkit.annotations.reading import Reading, Sheet, checked_size_wh, class_name
 from toolkit.annotations.shapes import flat_ring, mask_from_runs, measure_rings
 from toolkit.base.arrays import Array
@@ -25,7 +25,7 @@ _INFO = {"description": "Written by branch-toolkit"}
 
 
 def load(source: Path) -> Any:
-    """Any JSON file, but COCO's polygons stay text until they are read: as lists they fill ten times the memory."""
+    """Any JSON file. COCO's polygons stay text until they are read: as lists they take far more memory."""
     pieces = read_text(source).split(_POLYGON_KEY)
     polygons: list[str] = []
     for index, piece in enumerate(pieces[1:], 1):
@@ -155,16 +155,13 @@ def coco_dict(labels: LabelSet, class_names: Sequence[str] | None = None) -> dic
 def write_coco(labels: LabelSet, folder: Path, class_names: Sequence[str] | None = None) -> list[Path]:
     """Writes SPLIT.json (annotations.json for images without one) and links in images/ to a new folder."""
     class_names = class_names or labels.class_names()
-    names = file_names(labels)
-    note_new_names(labels, names)
     groups: dict[str, list[tuple[LabelledImage, str]]] = defaultdict(list)
-    with output_folder(folder, labels) as staging:
-        if any(image.path for image in labels.images):
+    with output_folder(folder, labels) as (staging, names):
+        if any(image.path or image.embedded for image in labels.images):
             (staging / "images").mkdir()
         for image, name in zip(labels.images, names, strict=True):
             groups[f"{image.split or 'annotations'}.json"].append((image, name))
-            if image.path:
-                link_image(image.path, f"{staging}/images/{name}")
+            link_image(image, f"{staging}/images/{name}")
         for file_name, pairs in groups.items():
             with (staging / file_name).open("wb") as file:
                 file.writelines(_document(pairs, class_names))

@@ -29,7 +29,11 @@ def recognises(content: object) -> bool:
 
 
 def read(root: Element, source: Path, reading: Reading) -> None:
-    reading.classes += [class_name(name.text) for name in root.iterfind("meta//labels/label/name")]
+    reading.classes += [
+        class_name(label.findtext("name"))
+        for label in root.iterfind("meta//labels/label")
+        if label.findtext("type", "any") in ("any", "polygon", "mask", "ellipse")
+    ]
     for image in track(root.findall("image"), "Reading labels"):
         sheet = reading.sheet(source, image.attrib["name"], (image.get("width"), image.get("height")))
         sheet.split = split_of(image.get("subset", ""))

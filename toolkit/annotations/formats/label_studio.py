@@ -36,6 +36,10 @@ def read(content: Any, source: Path, reading: Reading) -> None:
     tasks = content if isinstance(content, list) else [content]
     if not isinstance(tasks[0].get("data"), dict):
         tasks = _tasks_from_rows(tasks)
+    drawn = (each.get("result") or [] for task in tasks for each in task.get("annotations") or [])
+    sizes = {
+        (r["original_width"], r["original_height"]) for rs in drawn for r in rs if r.get("original_width")
+    }
     for task in track(tasks, "Reading labels"):
         name = image_name(task["data"])
         where = f"{source}, {name}, task {task.get('id')}"
@@ -48,10 +52,16 @@ def read(content: Any, source: Path, reading: Reading) -> None:
                 f"task {task.get('id')} has regions on several images; give each image its own task"
             )
         sized: Json = next((result for result in results if result.get("original_width")), {})
+        size_wh = sized.get("original_width"), sized.get("original_height")
         if not (results or reading.size_wh or (reading.finder and reading.finder.find(name, source.parent))):
-            reading.notes.append(f"{where}: left out, since it has no regions, no stated size and no image")
-            continue
-        sheet = reading.sheet(source, name, (sized.get("original_width"), sized.get("original_height")))
+            if len(sizes) != 1:
+                reading.notes.append(
+                    f"{where}: left out, since it has no regions, no stated size and no image"
+                )
+                continue
+            reading.notes.append(f"{where}: has no regions and no stated size, so it gets that of the others")
+            (size_wh,) = sizes
+        sheet = reading.sheet(source, name, size_wh)
         _read_results(results, sheet)
         if name.startswith(("/data/upload/", "upload/")):
             sheet.name = UPLOAD_PREFIX.sub("", name.rpartition("/")[2])

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from toolkit.annotations.names import parts_of, split_of
+from toolkit.annotations.names import parts_of, split_of, stem_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.reading import Reading, checked_size_wh, class_name
+from toolkit.annotations.reading import Reading, Sheet, checked_size_wh, class_name
 from toolkit.annotations.shapes import ellipse_ring, rectangle_ring
 from toolkit.base.images import IMAGE_SUFFIXES
 
@@ -21,15 +21,20 @@ def recognises(content: Any) -> bool:
 
 
 def read(content: dict[str, Any], source: Path, reading: Reading) -> None:
-    size_wh = content.get("imageWidth"), content.get("imageHeight")
-    if not all(size_wh) and content.get("imageData"):
-        size_wh = _embedded(content["imageData"]).size
     name = str(content.get("imagePath") or "")
     if not name.lower().endswith(IMAGE_SUFFIXES):
         name = source.stem
-    elif reading.finder and _renamed_together(name, source, reading):
+    elif _renamed_together(name, source, reading):
         name = source.stem + Path(name).suffix
-    sheet = reading.sheet(source, name, size_wh)
+    size_wh, embedded = (content.get("imageWidth"), content.get("imageHeight")), None
+    missing = reading.finder is not None and not reading.finder.find(name, source.parent)
+    if content.get("imageData") and (missing or not all(size_wh)):
+        embedded = base64.b64decode(content["imageData"])
+        image = _opened(embedded)
+        size_wh = size_wh if all(size_wh) else image.size
+        if name == stem_of(name):
+            name += ".jpg" if image.format == "JPEG" else ".png"
+    sheet = reading.sheet(source, name, size_wh, embedded=embedded)
     sheet.split = split_of(source.parent.name)
     for number, shape in enumerate(content["shapes"], 1):
         sheet.region = f"shape {number}"
@@ -40,6 +45,8 @@ def read(content: dict[str, Any], source: Path, reading: Reading) -> None:
             group is not None and kind == "rectangle" and _has_outline(content["shapes"], shape)
         ):
             sheet.skip(kind)
+        elif outline.label == "_background_":
+            _erase(outline, sheet)
         else:
             sheet.add(outline, kind == "rectangle", group)
     sheet.region = ""
@@ -52,6 +59,17 @@ def _renamed_together(name: str, source: Path, reading: Reading) -> bool:
     return not reading.finder.find(name, source.parent) and bool(
         reading.finder.find(source.stem, source.parent)
     )
+
+
+def _erase(background: Outline, sheet: Sheet) -> None:
+    """LabelMe's way to draw a hole: background painted over earlier shapes."""
+    erased = background.mask(sheet.size_wh)
+    for index, outline in enumerate(sheet.outlines):
+        window, (left, top) = outline.window_mask(sheet.size_wh)
+        covered = window & erased[top : top + window.shape[0], left : left + window.shape[1]]
+        if covered.any():
+            sheet.outlines[index] = Outline.from_mask(window ^ covered, (left, top), label=outline.label)
+    sheet.note("background is cut out of the shapes drawn before it")
 
 
 def _has_outline(shapes: list[dict[str, Any]], box: dict[str, Any]) -> bool:
@@ -72,13 +90,15 @@ def _outline(shape: dict[str, Any], kind: str) -> Outline | None:
         return Outline((ellipse_ring(points[0], [math.dist(*points)] * 2),), label)
     if kind == "mask":
         left, top = np.min(points, axis=0).astype(int)
-        return Outline.from_mask(np.asarray(_embedded(shape["mask"]).convert("L")), (left, top), label=label)
+        return Outline.from_mask(
+            np.asarray(_opened(base64.b64decode(shape["mask"])).convert("L")), (left, top), label=label
+        )
     return None
 
 
-def _embedded(text: str) -> Image.Image:
+def _opened(content: bytes) -> Image.Image:
     try:
-        image = Image.open(io.BytesIO(base64.b64decode(text)))
+        image = Image.open(io.BytesIO(content))
         checked_size_wh(*image.size)
         image.load()
     except (OSError, Image.DecompressionBombError) as error:

@@ -48,6 +48,9 @@ def read(paths: list[Path], reading: Reading) -> None:
                 raise ToolkitError(f"{path} looks like a photo, not a mask: give the labels instead.")
             values = (values > values.max() // 2).astype(np.int32)
             sheet.note("has soft edges, so it is cut at half its brightest value")
+        if _is_on_white(values, coloured):
+            values = np.where(values == values.max(), 0, np.maximum(values, 1))
+            sheet.note("is mostly white, which is read as the background")
         meaning = reading.mask_values
         if meaning is None:
             by_object = _OBJECT_FOLDER.search(path.parent.name + path.stem)
@@ -74,9 +77,13 @@ def _values(path: Path) -> tuple[Array, bool]:
     if image.shape[2] == 4 and image[..., 3].min() < image[..., 3].max():
         opaque = image[..., 3] > image[..., 3].max() // 2
         return (values * opaque, coloured) if values[opaque].any() else (opaque.astype(np.int32), False)
-    if coloured and not (values == 0).any():
-        values[values == 0xFFFFFF] = 0
     return values, coloured
+
+
+def _is_on_white(values: Array, coloured: bool) -> bool:
+    white = values == (0xFFFFFF if coloured else 255)
+    rim = np.concatenate((white[0], white[-1], white[:, 0], white[:, -1]))
+    return bool(white.mean() > 0.5 and rim.mean() > 0.75)
 
 
 def _is_two_tone(values: Array) -> bool:

@@ -74,6 +74,11 @@ def read(content: Any, source: Path, reading: Reading) -> None:
     key = _class_key(
         [region.get("region_attributes") or {} for each in listed for region in each], source, reading
     )
+    if empty := sum(not regions for regions in listed):
+        reading.notes.append(
+            f"{source}, {empty} of {len(images)} images: no regions, so read as showing no branch; "
+            "remove from the project any that nobody has labelled"
+        )
     for image, regions in zip(track(images, "Reading labels"), listed, strict=True):
         stated = image.get("file_attributes") or {}
         size_wh = image.get("width") or stated.get("width"), image.get("height") or stated.get("height")

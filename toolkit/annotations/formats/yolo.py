@@ -1,6 +1,8 @@
 """YOLO segmentation: a text file an image, a row an object, and a YAML file that names the classes."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from toolkit.annotations.bridges import join_rings, split_ring
 from toolkit.annotations.labelset import SPLITS, LabelledImage, LabelSet
 from toolkit.annotations.names import files_under, split_of, stem_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.output import file_names, link_image, note_new_names, output_folder
+from toolkit.annotations.output import link_image, output_folder
 from toolkit.annotations.reading import Reading, Sheet, class_name
 from toolkit.base.arrays import Array
 from toolkit.base.console import track
@@ -22,6 +24,7 @@ from toolkit.base.images import IMAGE_SUFFIXES
 
 _NAME_LISTS = ("classes.txt", "obj.names", "labels.txt")
 _SIZES = "sizes.tsv"  # ours: YOLO has no place for the sizes of images that are missing
+_NAMES_KEY = re.compile(r"""(^|[{,])\s*["']?(names|nc)["']?\s*:""", re.MULTILINE)
 _MOST_OUTSIDE = 0.5
 
 
@@ -29,7 +32,7 @@ def settings_in(folder: Path) -> tuple[Path, dict[str, Any]] | None:
     """The folder's data set description, preferably data.yaml."""
     paths = map(Path, files_under(folder, (".yaml", ".yml"), deep=False))
     for path in sorted(paths, key=lambda path: path.stem != "data"):
-        if isinstance(content := read_yaml(path), dict) and ("names" in content or "nc" in content):
+        if _NAMES_KEY.search(read_text(path)) and isinstance(content := read_yaml(path), dict):
             return path, content
     return None
 
@@ -37,8 +40,11 @@ def settings_in(folder: Path) -> tuple[Path, dict[str, Any]] | None:
 def label_files(folder: Path) -> list[Path]:
     """The text files under folders called labels, or with no such folder, all that start like labels."""
     paths = [path for path in map(Path, files_under(folder, (".txt",))) if path.name not in _NAME_LISTS]
-    depth = max(len(folder.parts) - 2, 0)
-    return [path for path in paths if "labels" in path.parts[depth:]] or [p for p in paths if recognises(p)]
+    depth = len(folder.parts)
+    within = "labels" in folder.absolute().parts[-2:]
+    filed = [path for path in paths if within or "labels" in path.parts[depth:]]
+    filed = [path for path in filed if not path.name.lower().startswith(("readme", "labelmap"))]
+    return filed if any(map(recognises, filed)) else list(filter(recognises, paths))
 
 
 def recognises(path: Path) -> bool:
@@ -52,6 +58,9 @@ def read(source: Path, reading: Reading) -> None:
     folder = source if source.is_dir() else source.parent
     root, names = _class_names(source, folder)
     reading.classes += names.values()
+    if source.is_file() and not single:
+        stated = folder / str(read_yaml(source).get("path") or ".").replace("\\", "/")
+        root = folder = stated if stated.is_dir() else folder
     paths = [source] if single else label_files(folder)
     if not paths:
         raise ToolkitError(f"{folder} has no YOLO label files: put them in labels/, beside images/.")
@@ -64,10 +73,11 @@ def read(source: Path, reading: Reading) -> None:
     for parent, members in by_folder.items():
         images = _images_folder(parent)
         split = split_of(*reversed(parent.absolute().parts[-2:]), *parent.relative_to(folder).parts)
+        inner = "".join(f"{part}/" for part in parent.relative_to(folder).parts if part != "labels")
         for path in track(members, "Reading labels"):
             sheet = reading.sheet(path, path.stem, sizes.get(path.stem, (None, None)), images, parent.name)
             sheet.split = split
-            sheet.name = sheet.path.name if sheet.path else sheet.name
+            sheet.name = f"{inner}{sheet.path.name if sheet.path else sheet.name}"
             _read_rows(read_text(path), sheet, names)
         if reading.finder and not single and images != parent:
             _add_backgrounds(images, {path.stem for path in members}, split, reading)
@@ -137,12 +147,13 @@ def _read_rows(text: str, sheet: Sheet, names: dict[int, str]) -> None:
                 sheet.skip("key points")
                 continue
             raise ValueError("its coordinates are not shares of the image, from 0 to 1")
+        if score is not None:
+            sheet.note("has a number to spare, which is read as a model's score")
         ring = points * scale
         corners = ring.view(np.complex128).ravel().tolist()
-        if len(corners) - len(set(corners)) > 1:
-            sheet.add(split_ring(ring, label, score))
-        else:
-            sheet.add(Outline((ring,), label, score=score))
+        bridged = len(corners) - len(set(corners)) > 1
+        outline = split_ring(ring, label) if bridged else Outline((ring,), label)
+        sheet.add(outline if score is None else replace(outline, score=score, model_labelled=True))
     sheet.region = ""
 
 
@@ -154,10 +165,8 @@ def _is_pose(row: Array) -> bool:
 def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None = None) -> Path:
     """Writes labels/SPLIT/, links in images/SPLIT/ and data.yaml, whose path it returns, to a new folder."""
     ids = {name: number for number, name in enumerate(class_names or labels.class_names())}
-    names = file_names(labels)
-    note_new_names(labels, names)
     splits = {image.split or "train" for image in labels.images}
-    with output_folder(folder, labels) as staging:
+    with output_folder(folder, labels) as (staging, names):
         for split in splits:
             (staging / "images" / split).mkdir(parents=True)
             (staging / "labels" / split).mkdir(parents=True)
@@ -166,9 +175,8 @@ def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None
             split = image.split or "train"
             with open(f"{staging}/labels/{split}/{stem_of(name)}.txt", "wb", buffering=0) as file:  # noqa: PTH123
                 file.write(_rows(image, ids, labels.notes))
-            if image.path:
-                link_image(image.path, f"{staging}/images/{split}/{name}")
-            else:
+            link_image(image, f"{staging}/images/{split}/{name}")
+            if not (image.path or image.embedded):
                 missing.append("{}\t{}\t{}\n".format(stem_of(name), *image.size_wh))
         if missing:
             (staging / _SIZES).write_text("".join(missing), "utf-8")

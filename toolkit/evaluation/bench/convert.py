@@ -116,8 +116,8 @@ def _supervision_to_coco(count: int, scratch: Path) -> Callable[[], None]:
     source = scratch / str(count) / "yolo"
 
     def work() -> None:
-        places = (source / "images/train", source / "labels/train", source / "data.yaml")
-        dataset = DetectionDataset.from_yolo(*map(str, places), force_masks=True)
+        images, labels, names = (str(source / name) for name in ("images/train", "labels/train", "data.yaml"))
+        dataset = DetectionDataset.from_yolo(images, labels, names, force_masks=True)
         dataset.as_coco(annotations_path=str(_new_place(scratch) / "train.json"))
 
     return work
