@@ -11,7 +11,7 @@ from toolkit.datasets.store import Dataset, StoredPair
 
 PAIRS = {"train": 60, "val": 9, "test": 24}
 # Raise this whenever the simulator's pictures or truth change, so that no cached pair outlives them.
-EDITION = 2
+EDITION = 3
 _STREAM = 2  # keeps these scenes apart from those of `bt dataset simulate`
 
 

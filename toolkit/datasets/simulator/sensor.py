@@ -39,8 +39,8 @@ class Sensor:
 def choose_sensor(rng: Generator, preview: Array, focal_px: float, hard: bool) -> Sensor:
     """Exposes for a small linear `preview`. A shorter focal length acts as 1080p shrunk to it."""
     scale = min(focal_px / _FULL_FOCAL_PX, 1.0)
-    metered = np.mean(np.sqrt(preview)) ** 2
-    level = 0.16 * np.exp(rng.uniform(-1.1, 0.7) if hard else rng.uniform(-0.55, 0.55))
+    metered = np.mean(preview**0.2) ** 5  # near the geometric mean: a bright sky may burn out
+    level = 0.145 * np.exp(rng.uniform(-1.1, 0.7) if hard else rng.uniform(-0.55, 0.55))
     cast = np.sqrt(preview).mean(axis=(0, 1)) + 1e-3
     balance = (cast.mean() / cast) ** rng.uniform(0, 0.6)
     gain = level / max(metered, 1e-6) * balance * np.exp(rng.normal(0, 0.05, 3))

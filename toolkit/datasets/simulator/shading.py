@@ -116,7 +116,8 @@ def _on_patch(patch: Any, fitted: bool, point: Vector, sight: Vector) -> tuple[V
     if fitted:
         along_u, along_v = dot(offset, u) / dot(u, u), dot(offset, v) / dot(v, v)
         return normal, 0.5 + 0.5 * along_u, 0.5 + 0.5 * along_v, abs(facing) * 4 * dot(v, v)
-    return normal, dot(offset, _unit(u)), dot(offset, _unit(v)), abs(facing)
+    # Ground at a grazing angle is filtered along its length, or it would alias between the views.
+    return normal, dot(offset, _unit(u)), dot(offset, _unit(v)), abs(facing) * math.sqrt(abs(facing))
 
 
 @kernel

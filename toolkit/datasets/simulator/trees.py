@@ -158,14 +158,14 @@ def grow_trunk(
 ) -> Limb:
     """Adds a leaning, swaying stem through a point, from span_m[0] below it to span_m[1] above."""
     rng = stage.rng
-    step_m = max(0.07, diameter_m, 0.05 * through_m[2])
+    step_m = max(0.4 * diameter_m, 0.03 * through_m[2])
     height_m = np.linspace(-span_m[0], span_m[1], max(int(sum(span_m) / step_m), 3))[:, None]
     phases = rng.uniform(0, 7, 3)
     sway = np.sin(height_m * rng.uniform(1.5, 6, 3) + phases) - np.sin(phases)
     lean = unit(rng.normal(0, 0.2 if stage.chance(0.15) else 0.05, 3) - stage.down)
     axis_m = through_m + height_m * lean + sway * stage.between(0.003, 0.03)
     taper = (1 - rng.uniform(0.04, 0.16) * height_m[:, 0]).clip(0.25, 1.4)
-    radius_m = diameter_m / 2 * taper * (1 + rng.normal(0, 0.02, len(taper)))
+    radius_m = diameter_m / 2 * taper * (1 + rng.normal(0, 0.012, len(taper)))
     return stage.add_limb(Limb(axis_m, radius_m, TRUNK, bark))
 
 

@@ -117,7 +117,8 @@ def sight_limbs(
                 continue
         else:  # a trunk at the border shows without its axis
             weights_px = np.zeros(len(pixels))
-            if mask.sum() < least_px**2 / 2:
+            beside = np.hypot(*(pixels - ((left + right) / 2, (top + bottom) / 2)).T).argmin()
+            if mask.sum() < least_px**2 / 2 or axis_m[beside, 2] > reach_m:
                 continue
         outline = Outline.from_mask(mask, (left, top), label=limb.label)
         found.append(Sighting(index, outline, axis_m, directions, radius_m, pixels, visible, weights_px))
