@@ -79,9 +79,7 @@ def serve(
             if process is None:
                 note(f"The server was running already, as process {local.pid}.")
                 return
-            note(
-                "Leave this running, and send pairs with `bt annotate push` in another terminal. Ctrl-C stops it."
-            )
+            note("Leave this running, and use `bt annotate push` in another terminal. Ctrl-C stops it.")
             if process.wait() > 0:
                 raise server.failure("stopped")
     except KeyboardInterrupt:

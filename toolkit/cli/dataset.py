@@ -116,12 +116,11 @@ def add(
     adder.add_images(
         [source for source in sources if source.is_file() and source.suffix.lower() in IMAGE_SUFFIXES]
     )
+    adder.add_folders([source for source in sources if source.is_dir() and not Dataset.exists(source)])
     for source in sources:
         if Dataset.exists(source):
             adder.add_dataset(Dataset.open(source))
-        elif source.is_dir():
-            adder.add_folder(source)
-        elif source.suffix.lower() not in IMAGE_SUFFIXES:
+        elif not source.is_dir() and source.suffix.lower() not in IMAGE_SUFFIXES:
             adder.add_labelled(read(source, images))
     if labelled and Dataset.exists(path):
         for image in import_labels(adder.dataset, labelled, adder.tally):
@@ -192,9 +191,7 @@ def split(
         validate(store.split_rule.model_dump() | given, SplitRule, "The split") if given else None
     )
     if given and settled:
-        note(
-            f"{settled} pairs keep the split they had. The new settings hold for the others, and for later ones."
-        )
+        note(f"{settled} pairs keep the split they had. These settings hold for all others.")
     if as_json:
         print_json({"splits": {pair.name: pair.split for pair in pairs}})
     else:

@@ -32,16 +32,20 @@ def report(tally: Tally, where: object, as_json: bool) -> None:
     from toolkit.annotations.labelset import summarise
 
     if as_json:
-        print_json(
-            {"where": str(where), "counts": tally.counts, "notes": tally.notes, "refused": tally.refusals}
-        )
+        refused = [{"where": place, "why": why} for place, why in tally.refusals]
+        print_json({"where": str(where), "counts": tally.counts, "notes": tally.notes, "refused": refused})
     else:
         for line in summarise(tally.notes):
             note(line)
-        say(
-            f"{where}: {', '.join(f'{count} {what}' for what, count in tally.counts.items()) or 'nothing to do'}."
-        )
-    if tally.refusals:
-        listed = "\n".join(f"  {refusal}" for refusal in tally.refusals[:20])
-        more = f"\n  and {len(tally.refusals) - 20} more, which --json lists" if tally.refusals[20:] else ""
-        raise ToolkitError(f"These were left out. Mend them and run the command again.\n{listed}{more}")
+        counts = ", ".join(f"{count} {what}" for what, count in tally.counts.items())
+        say(f"{where}: {counts or 'nothing to do'}.")
+    places: dict[str, list[str]] = {}
+    for place, why in tally.refusals:
+        places.setdefault(why, []).append(place)
+    lines = [f"{_some(found, 3, ', ')}: {why}" for why, found in places.items()]
+    if lines:
+        raise ToolkitError("These were left out; --json lists each.\n  " + _some(lines, 20, "\n  "))
+
+
+def _some(texts: Sequence[str], most: int, separator: str) -> str:
+    return separator.join([*texts[:most], *([f"and {len(texts) - most} more"] if texts[most:] else [])])

@@ -11,8 +11,8 @@ from toolkit.base import console
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import prepare_pair
 from toolkit.datasets.references import branch_outlines, branch_references, owners
-from toolkit.datasets.similar import near_duplicates
-from toolkit.datasets.store import Dataset, pixel_digest
+from toolkit.datasets.similar import near_duplicates, pixel_digest
+from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import StoredPair
 
 FAULTS = ("damaged", "misaligned", "leak", "broken outline")
@@ -35,7 +35,8 @@ class Finding:
 
 def check_dataset(dataset: Dataset) -> tuple[list[StoredPair], list[Finding]]:
     """The pairs that can be read, and what was found. Changes nothing."""
-    pairs, findings = [], []
+    pairs: list[StoredPair] = []
+    findings: list[Finding] = []
     for name in console.track(dataset.names(), "Checking"):
         try:
             pair = dataset.pair(name)

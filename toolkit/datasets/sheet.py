@@ -23,7 +23,7 @@ def contact_sheet(pairs: Sequence[StoredPair]) -> Array:
     per_pair = max(len(pair.views) for pair in pairs)
     columns = min(6 // per_pair, max(1, round(math.sqrt(len(pairs) / per_pair))))
     tile_width = _WIDTH_PX // columns
-    view_width = (tile_width - _GAP_PX) // per_pair
+    view_width = (tile_width - 2 * _GAP_PX) // per_pair
     tallest = min(1.5, max(pair.size_wh[1] / pair.size_wh[0] for pair in pairs))
     view_height = max(1, round(view_width * tallest))
     tile_height = view_height + _CAPTION_PX + _GAP_PX
@@ -32,7 +32,9 @@ def contact_sheet(pairs: Sequence[StoredPair]) -> Array:
         x, y = index % columns * tile_width, index // columns * tile_height
         for side, view in enumerate(pair.views):
             picture = _picture(pair, view, (view_width, view_height))
-            sheet[y + _CAPTION_PX :, x + side * view_width :][: len(picture), : picture.shape[1]] = picture
+            sheet[y + _CAPTION_PX :, x + side * (view_width + 2) :][: len(picture), : picture.shape[1]] = (
+                picture
+            )
         facts = [pair.name, pair.split, pair.set_distance_m and f"{pair.set_distance_m:g} m"]
         caption = np.full((_CAPTION_PX, tile_width, 3), _PAPER, np.uint8)
         images.put_label(caption, "   ".join(str(fact) for fact in facts if fact), (0, 0), 16)

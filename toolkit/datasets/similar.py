@@ -1,5 +1,6 @@
 """Finds pairs that show the same thing, so that they never lie in different splits."""
 
+import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
@@ -15,6 +16,13 @@ _MIN_CORRELATION = 0.98
 _MAX_CANDIDATES = 8
 _CHANGE_LEVELS = 14
 _MAX_CHANGED_SHARE = 0.0005
+
+
+def pixel_digest(image_rgb: Array) -> str:
+    """Identifies an image by its pixels, whatever file they came in."""
+    digest = hashlib.sha256("{1}x{0}".format(*image_rgb.shape).encode())
+    digest.update(np.ascontiguousarray(image_rgb).data)
+    return digest.hexdigest()
 
 
 def thumbnail(image_rgb: Array) -> str:

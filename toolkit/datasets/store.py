@@ -167,7 +167,7 @@ class Dataset:
         fields = {
             "size_wh": size_wh,
             "images": {view: view + (suffixes.get(view) or ".png") for view in given},
-            "digests": {view: pixel_digest(image) for view, image in pixels.items()},
+            "digests": {view: similar.pixel_digest(image) for view, image in pixels.items()},
             "thumbnail": similar.thumbnail(pixels["left"]),
             "sources": sources or {},
             "set_distance_m": set_distance_m,
@@ -325,27 +325,18 @@ class Dataset:
             files.write_bytes(path, content)
 
 
-def pixel_digest(image_rgb: Array) -> str:
-    """Identifies an image by its pixels, whatever file they came in."""
-    digest = hashlib.sha256("{1}x{0}".format(*image_rgb.shape).encode())
-    digest.update(np.ascontiguousarray(image_rgb).data)
-    return digest.hexdigest()
-
-
 def _common_size_wh(
     name: str, views: Mapping[View, Array], maps: Mapping[str, Array | None]
 ) -> tuple[int, int]:
     height, width = views["left"].shape[:2]
-    for view, image in views.items():
+    for image in views.values():
         if image.dtype != np.uint8 or image.shape[2:] != (3,):
-            raise ToolkitError(
-                f"{name}: the {view} view must be (H, W, 3) uint8, not {image.shape} {image.dtype}."
-            )
+            raise ToolkitError(f"{name}: a view must be (H, W, 3) uint8, not {image.shape} {image.dtype}.")
     for part, values in [*views.items(), *maps.items()]:
         if values is not None and values.shape[:2] != (height, width):
             raise ToolkitError(
-                f"{name}: the left view is {width}x{height} but '{part}' is {values.shape[1]}x{values.shape[0]}. "
-                "Give files of one shot, at one size."
+                f"{name}: the left view is {width}x{height} but '{part}' is "
+                f"{values.shape[1]}x{values.shape[0]}. Give files of one shot, at one size."
             )
     return width, height
 

@@ -99,6 +99,8 @@ def push(
                 tally.counts["views sent"] += 1
             state = _ViewState(pair, view, found, [])
             if not is_replaceable(state.outlines):
+                if state.ours_changed:  # somebody may have submitted since the push began
+                    state = _ViewState(pair, view, [project.refreshed(task) for task in found], [])
                 _push_labels(project, state, tool, tally, overwrite)
                 offered = suggest(pair.image(view)) if suggest and suggest_always else None
             elif state.annotation is None:
@@ -177,13 +179,13 @@ class _ViewState:
         labels = LabelSet([LabelledImage(self.where, self.pair.size_wh, outlines)], remarks)
         labels = for_dataset(labels, class_map, "The project")
         notes += labels.notes
-        if (
-            not labels.images[0].outlines
-            and not outlines
-            and any("value" in region for region in self.result)
-        ):
+        if not outlines and any("value" in region for region in self.result):
             raise ToolkitError("it has regions, but no polygon or brush among them. Outline its branches.")
         return [replace(outline, model_labelled=False, score=None) for outline in labels.images[0].outlines]
+
+    def shows(self, outlines: Sequence[Outline]) -> bool:
+        """Whether the annotation has just these outlines."""
+        return same_outlines(outlines, label_studio.outlines_from_results(self.result, self.pair.size_wh)[0])
 
     def _all_agreed(self) -> dict[str, Agreed]:
         path = self.pair.folder / SYNC_STATE
@@ -195,8 +197,8 @@ def _push_labels(
 ) -> None:
     outlines = state.outlines or []
     result = label_studio.results_from_outlines(outlines, state.pair.size_wh, *tool)
-    if state.annotation is not None and _result_digest(result) == _result_digest(state.result):
-        state.agree(outlines, result)
+    if state.theirs_changed and state.shows(outlines):
+        state.agree(outlines, state.result)
     elif state.ours_changed and state.theirs_changed and not overwrite:
         tally.refuse(state.where, _CONFLICT)
     elif state.ours_changed:

@@ -11,15 +11,15 @@ from toolkit.annotations.outline import Outline
 
 @dataclass
 class Tally:
-    """Counts by outcome. `notes` and `refusals` read "where: what"; a refusal fails the command."""
+    """Counts by outcome, notes that read "where: what", and refusals, which fail the command."""
 
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
-    refusals: list[str] = field(default_factory=list)
+    refusals: list[tuple[str, str]] = field(default_factory=list)
 
     def refuse(self, where: object, why: object) -> None:
         self.counts["refused"] += 1
-        self.refusals.append(f"{where}: {why}")
+        self.refusals.append((str(where), str(why)))
 
 
 def is_replaceable(outlines: Sequence[Outline] | None) -> bool:

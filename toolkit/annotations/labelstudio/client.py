@@ -72,7 +72,7 @@ class Server:
         resources = package_files(__package__)
         with self.errors():
             created = self.sdk.projects.create(
-                title=title[:50].ljust(3, "_"),
+                title=f"Wood in {title}"[:50],
                 description=f"Branch outlines. `bt annotate` finds this project by the mark {mark}",
                 label_config=(resources / "config.xml").read_text(encoding="utf-8"),
                 expert_instruction=(resources / "instructions.html").read_text(encoding="utf-8"),
@@ -111,6 +111,14 @@ class Project:
                 id=self.number, export_type="JSON", download_all_tasks=True
             )
             return sorted(orjson.loads(b"".join(chunks)), key=lambda task: task["id"])
+
+    def refreshed(self, task: Json) -> Json:
+        """The task with the annotations that it has now."""
+        with self.server.errors():
+            annotations = self._sdk.annotations.list(id=task["id"])
+        return task | {
+            "annotations": [annotation.model_dump(mode="json", warnings=False) for annotation in annotations]
+        }
 
     def upload(self, image: Path, name: str, columns: Json) -> Json:
         """Makes a task of an image file, with `columns` to sort and filter by."""

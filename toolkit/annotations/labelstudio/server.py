@@ -69,8 +69,15 @@ def install() -> Path:
         if not (done.exists() and shutil.which(python)):
             console.note(f"Installing Label Studio {RELEASE} into {environment}: once, for some minutes.")
             for command in (
-                [sys.executable, "-m", "venv", "--clear", environment],
-                [python, "-m", "pip", "install", "--disable-pip-version-check", f"label-studio=={RELEASE}.*"],
+                [sys.executable, "-m", "venv", "--clear", str(environment)],
+                [
+                    str(python),
+                    "-m",
+                    "pip",
+                    "install",
+                    "--disable-pip-version-check",
+                    f"label-studio=={RELEASE}.*",
+                ],
             ):
                 _run_install_step(command)
             done.touch()
@@ -131,7 +138,7 @@ def _saved() -> LocalServer:
     return files.read_model(path, LocalServer) if path.exists() else LocalServer()
 
 
-def _run_install_step(command: list[str | Path]) -> None:
+def _run_install_step(command: list[str]) -> None:
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,

@@ -1,5 +1,6 @@
 """Adds folders of pairs, side-by-side frames, single views or whole data sets to a data set."""
 
+import errno
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ from toolkit.datasets.ingest import companions, layout
 from toolkit.datasets.ingest.labels import split_frame_outlines
 from toolkit.datasets.ingest.layout import Shot
 from toolkit.datasets.records import VIEWS, View
-from toolkit.datasets.store import Dataset, pixel_digest
+from toolkit.datasets.similar import pixel_digest
+from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import StoredPair
 from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
 
@@ -61,13 +63,17 @@ class Adder:
     def dataset(self) -> Dataset:
         return Dataset.create(self._path)
 
-    def add_folder(self, root: Path) -> None:
-        paths = layout.find_images(root)
-        if not paths:
+    def add_folders(self, folders: Sequence[Path]) -> None:
+        """Folders of one parent are taken together, since they may be the left and the right views."""
+        found = {folder: layout.find_images(folder) for folder in folders}
+        if empty := [folder for folder, paths in found.items() if not paths]:
             raise ToolkitError(
-                f"{root} holds no images ({', '.join(images.IMAGE_SUFFIXES)}): check the path."
+                f"{empty[0]} holds no images ({', '.join(images.IMAGE_SUFFIXES)}): check the path."
             )
-        self._add_shots(root, self._shots(root, paths))
+        if len(found) > 1 and len({folder.parent for folder in found}) == 1:
+            found = {folders[0].parent: [path for paths in found.values() for path in paths]}
+        for root, paths in found.items():
+            self._add_shots(root, self._shots(root, paths))
 
     def add_images(self, paths: Sequence[Path]) -> None:
         """Adds files that were named one by one. Two that are no frames are a left and a right view."""
@@ -97,7 +103,7 @@ class Adder:
             self._attempt(shot.left, lambda: self._add_shot(root, shot))  # noqa: B023
 
     def add_labelled(self, labelled: Sequence[LabelledImage]) -> None:
-        """Adds each image of a label export as a single view. An export's splits are kept if it has several."""
+        """Adds a label export's images as single views. Its splits are kept if it has several."""
         keep_splits = len({image.split for image in labelled}) > 1
         for image in console.track(labelled, "Adding"):
             self._attempt(image.name, lambda: self._add_labelled(image, keep_splits))  # noqa: B023
@@ -111,7 +117,7 @@ class Adder:
         try:
             self.tally.counts[add()] += 1
         except ToolkitError as error:
-            if isinstance(error.__cause__, OSError) and "cannot be written" in str(error):
+            if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
                 raise
             self.tally.refuse(where, error)
 
@@ -131,7 +137,7 @@ class Adder:
         is_frame = shot.right is None and not self._settings.single
         if is_frame:
             self._check_frame(root, shot.left)
-        pixels = (
+        pixels: Sequence[Array] = (
             (images.read_image(shot.left),) if self._settings.single else read_views(shot.left, shot.right)
         )
         size_wh = pixels[0].shape[1], pixels[0].shape[0]
@@ -174,7 +180,8 @@ class Adder:
             raise ToolkitError(
                 f"it has no {side} view of the same name. Add that, or remove this one."
                 if side
-                else "it is in no pair and no side-by-side frame. Name the views left and right, or give --single."
+                else "it is in no pair and is no side-by-side frame. Put left and right into the names of "
+                "the files or folders. For single views, give --single, or their label file as the source."
             )
 
     def _rig(self, root: Path, left: Path) -> StereoRig | None:

@@ -11,10 +11,10 @@ from toolkit.base import console, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import split_frame
-from toolkit.datasets import similar
 from toolkit.datasets.ingest.names import StoredView, ViewIndex
 from toolkit.datasets.records import View
-from toolkit.datasets.store import Dataset, pixel_digest
+from toolkit.datasets.similar import is_copy, pixel_digest
+from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import StoredPair
 from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
 
@@ -113,4 +113,4 @@ def _shows(target: StoredView, pixels: Array) -> bool:
     pair, view = target
     if pixels.shape[1::-1] == (2 * pair.size_wh[0], pair.size_wh[1]):
         return pixel_digest(split_frame(pixels)[0]) == pair.record.digests["left"]
-    return similar.is_copy(pair.image(view), pixels)
+    return is_copy(pair.image(view), pixels)

@@ -24,6 +24,7 @@ PLAUSIBLE_M = (0.1, 30.0)
 _HEADER_WITHIN_ROWS = 50
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 _BASELINES = {"left": 0.0, "centre": 0.5, "center": 0.5, "middle": 0.5, "right": 1.0}
+_HINTS = {"depth": "kind", "range": "kind", "tape": "origin", "lidar": "origin"}
 _COLUMNS = {
     "pair": "pair|pair name|pair id|name|image|file|filename|file name|scene",
     "branch": "branch|branch (no|number|id)|outline",
@@ -134,10 +135,13 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str], dict[str, str]]]:
 def _column(heading: str) -> tuple[str, str, dict[str, str]]:
     """A heading's column, its unit, and what a heading like "tape range" says about every row."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).lower())
+    if words and words[-1] in ("metres", "meters"):
+        words[-1] = "m"
     unit = words.pop() if words and words[-1] in _METRES else ""
+    if unit and words[-1:] == ["in"]:
+        words.pop()
     name = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, " ".join(words))), "")
-    hints = {"kind": word for word in words if word in ("depth", "range")}
-    hints |= {"origin": word for word in words if word in ("tape", "lidar")}
+    hints = {_HINTS[word]: word for word in words if word in _HINTS}
     return name, unit, hints if name == "distance" else {}
 
 
