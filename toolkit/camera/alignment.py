@@ -15,7 +15,7 @@ MAX_MISALIGNMENT_PX = 3.0
 MAX_DRIFT_PX = 12.0  # more than this is another camera's calibration, or none
 
 _ON_PLANE_PX = 0.75
-_FEWEST_MATCHES = 8
+_FEWEST_MATCHES, _AMPLE_MATCHES = 8, 16
 _INFINITY_SLACK_PX = 2.5  # how far beyond infinity drift may put the far distance
 _BLANK_LEVELS = 10
 _RICH_FEATURES = 150
@@ -34,7 +34,7 @@ def check_alignment(given: Views, rectified: Views, rig: StereoRig) -> RowOffset
     """
     quick = probe(*rectified)
     rows, sound = on_one_plane(quick, rig.size_wh)
-    if len(sound) and not _coincide(sound) and not find_fault(sound, rig):
+    if len(sound) >= _AMPLE_MATCHES and not _coincide(sound) and not find_fault(sound, rig):
         return rows
     refuse_blank_or_same(*given)
     matches = best_matches(given, rectified, rig)

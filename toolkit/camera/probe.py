@@ -16,7 +16,7 @@ _WIDE, _HIGH = 12, 8  # a patch in the shrunken views
 _ROW_REACH_PX = 4
 _SLACK_PX = 4  # how far refinement may move a match
 _MIN_TEXTURE = 0.35  # mean squared grey step along a patch's weaker direction
-_MIN_COARSE, _MIN_FINE = 0.7, 0.85  # correlations
+_MIN_COARSE, _MIN_FINE, _MIN_REPEATED = 0.7, 0.85, 0.95  # correlations
 _TRIED, _REPEATED, _MATCHED = 1, 2, 3
 
 
@@ -61,7 +61,8 @@ def probe(left: Array, right: Array, dense: bool = False, fine: bool = False) ->
     height, width = left.shape[:2]
     shrink = 1 if fine else max(1, min(round(width / 440), round(height / 120)))
     strips, cells = (height // (_HIGH * shrink), width // (_WIDE * shrink)) if dense else (11, 12)
-    found = _probe(_rows(left), _rows(right), shrink, max(strips, 1), max(cells, 1))
+    found = np.zeros((strips * cells, 6))
+    _probe(_rows(left), _rows(right), shrink, strips, cells, found)
     state = found[:, 0]
     matched = found[state == _MATCHED]
     tried, repeated = int((state >= _TRIED).sum()), int((state == _REPEATED).sum())
@@ -76,19 +77,18 @@ def _rows(image: Array) -> Array:
 
 
 @kernel
-def _probe(left: Array, right: Array, shrink: int, strips: int, cells: int) -> Array:
-    """A row a cell: its state, the left x and y, the right x and y, and the precision."""
-    found = np.zeros((strips * cells, 6))
+def _probe(left: Array, right: Array, shrink: int, strips: int, cells: int, found: Array) -> None:
+    """Fills a row of `found` for each cell: state, left x and y, right x and y, precision."""
     reach = max(1, _ROW_REACH_PX // shrink)
     height, width = left.shape[0] // shrink, left.shape[1] // 3 // shrink
     spare = height - _HIGH - 2 * reach
     if spare < 0 or width < 2 * _WIDE:
-        return found
+        return
     near = np.empty((_HIGH, width), np.float32)
     far = np.empty((_HIGH + 2 * reach, width), np.float32)
     places = width - _WIDE + 1
     scale = np.empty((2 * reach + 1, places), np.float32)
-    scores = np.empty_like(scale)
+    scores = np.empty((2 * reach + 1, places), np.float32)
     half = min(max(3 * shrink, 7), 12)
     template = np.empty((2 * half + 2, 2 * half + 2), np.float32)
     window = np.empty((2 * (half + _SLACK_PX) + 1, 2 * (half + _SLACK_PX) + 1), np.float32)
@@ -102,7 +102,7 @@ def _probe(left: Array, right: Array, shrink: int, strips: int, cells: int) -> A
             first, last = cell * places // cells, (cell + 1) * places // cells
             if last == first:
                 continue
-            x = first + np.argmax(texture[first:last])
+            x = first + _peak(texture[first:last])
             if texture[x] < _MIN_TEXTURE:
                 continue
             out = found[strip * cells + cell]
@@ -122,7 +122,6 @@ def _probe(left: Array, right: Array, shrink: int, strips: int, cells: int) -> A
             if precision > 0:
                 out[0], out[1], out[2] = _MATCHED, x0 + half - 0.5, y0 + half - 0.5
                 out[3], out[4], out[5] = out[1] + whole_x + dx, out[2] + whole_y + dy, precision
-    return found
 
 
 @kernel
@@ -131,7 +130,8 @@ def _shrink(image: Array, top: int, shrink: int, out: Array) -> None:
     total = np.empty(image.shape[1], np.uint16)
     share = np.float32(1 / shrink**2)
     for y in range(out.shape[0]):
-        total[:] = 0
+        for i in range(len(total)):
+            total[i] = 0
         for k in range(shrink):
             row = image[top + y * shrink + k]
             for i in range(len(row)):
@@ -148,7 +148,7 @@ def _shrink(image: Array, top: int, shrink: int, out: Array) -> None:
 @kernel
 def _box(values: Array, length: int) -> Array:
     """Sums of every `length` neighbours."""
-    sums = np.zeros(len(values) - length + 1, np.float32)
+    sums = _zeros(len(values) - length + 1)
     for k in range(length):
         shifted = values[k:]
         for x in range(len(sums)):
@@ -160,7 +160,7 @@ def _box(values: Array, length: int) -> Array:
 def _texture(strip: Array) -> Array:
     """For each patch, the smaller eigenvalue of its structure tensor."""
     steps = strip.shape[1] - 1
-    xx, xy, yy = np.zeros(steps, np.float32), np.zeros(steps, np.float32), np.zeros(steps, np.float32)
+    xx, xy, yy = _zeros(steps), _zeros(steps), _zeros(steps)
     for y in range(_HIGH - 1):
         upper, lower = strip[y], strip[y + 1]
         for x in range(steps):
@@ -180,7 +180,7 @@ def _texture(strip: Array) -> Array:
 def _inverse_spread(strip: Array, out: Array) -> None:
     """For each patch, one over the norm of its deviation from its mean."""
     for shift in range(out.shape[0]):
-        plain, squared = np.zeros(strip.shape[1], np.float32), np.zeros(strip.shape[1], np.float32)
+        plain, squared = _zeros(strip.shape[1]), _zeros(strip.shape[1])
         for y in range(_HIGH):
             row = strip[shift + y]
             for x in range(len(row)):
@@ -197,35 +197,60 @@ def _search(near: Array, far: Array, scale: Array, scores: Array, x: int) -> tup
     """The state, x shift and row in `far` of the patch at `x` in `near`, by ZNCC."""
     span = near.shape[1] // 3
     first, last = max(x - span, 0), min(x + span + 1, scale.shape[1])
-    patch = near[:, x : x + _WIDE].copy()
-    patch -= np.float32(patch.mean())
-    patch *= np.float32(1 / np.sqrt((patch * patch).sum()))
+    patch = _zeros(_HIGH * _WIDE)
+    for i in range(len(patch)):
+        patch[i] = near[i // _WIDE, x + i % _WIDE]
+    _centre(patch)
+    unit = np.float32(1 / np.sqrt(_dot(patch, patch)))
     count = last - first
-    peaks = np.full(count, -1, np.float32)
+    peaks = _zeros(count)
     for shift in range(scale.shape[0]):
         line, weight = scores[shift, :count], scale[shift, first:last]
-        line[:] = 0
+        for i in range(count):
+            line[i] = 0
         for y in range(_HIGH):
-            row, p = far[shift + y, first:], patch[y]
+            row, p = far[shift + y, first:], patch[y * _WIDE :]
             for i in range(count):
                 total = line[i]
                 for k in range(_WIDE):
                     total += p[k] * row[i + k]
                 line[i] = total
         for i in range(count):
-            line[i] *= weight[i]
+            line[i] *= weight[i] * unit
             peaks[i] = max(peaks[i], line[i])
-    at = int(np.argmax(peaks))
+    at = _peak(peaks)
     best = peaks[at]
     if best < _MIN_COARSE:
         return _TRIED, 0.0, 0.0
-    shift = int(np.argmax(scores[:, at]))
+    column = _zeros(len(scores))
+    for shift in range(len(column)):
+        column[shift] = scores[shift, at]
+    shift = _peak(column)
     dx = float(first + at - x) + _vertex(scores[shift, :count], at)
-    dy = float(shift) + _vertex(scores[:, at], shift)
-    peaks[max(at - 2, 0) : at + 3] = -1
-    if 1 - peaks.max() < 1.5 * (1 - best) + 0.01:
-        return (_REPEATED if best > _MIN_FINE else _TRIED), 0.0, 0.0
+    dy = float(shift) + _vertex(column, shift)
+    for i in range(max(at - 2, 0), min(at + 3, count)):
+        peaks[i] = 0
+    if 1 - peaks[_peak(peaks)] < 1.5 * (1 - best) + 0.01:
+        return (_REPEATED if best > _MIN_REPEATED else _TRIED), 0.0, 0.0
     return _MATCHED, dx, dy
+
+
+@kernel
+def _zeros(count: int) -> Array:
+    """This and `_peak` compile several times faster than NumPy's own."""
+    values = np.empty(count, np.float32)
+    for i in range(count):
+        values[i] = 0
+    return values
+
+
+@kernel
+def _peak(values: Array) -> int:
+    at, best = 0, values[0]
+    for i in range(len(values)):
+        if values[i] > best:
+            at, best = i, values[i]
+    return at
 
 
 @kernel
@@ -247,7 +272,7 @@ def _cut(image: Array, x0: int, y0: int, out: Array) -> bool:
         row = image[y0 - 1 + y, 3 * x0 - 2 :]
         for x in range(side + 2):
             green[y, x] = row[3 * x]
-    column = np.empty(side + 2, np.float32)
+    column = _zeros(side + 2)
     for y in range(side):
         for x in range(side + 2):
             column[x] = green[y, x] + green[y + 1, x] + green[y + 1, x] + green[y + 2, x]

@@ -1,0 +1,1 @@
+"""From a frame source into a data set: shot checks, keys, preview and the session."""
