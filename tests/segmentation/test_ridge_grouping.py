@@ -48,7 +48,7 @@ def assert_found(maps, truth, min_iou=0.8):
 @given(st.floats(0, np.pi), st.floats(7, 50), st.floats(-80, 80))
 def test_a_branch_of_any_angle_width_and_bend_comes_back(angle, width_px, sag_px):
     half = 300 * np.array([np.cos(angle), np.sin(angle)])
-    truth = [tube((640, 384) - half, (640, 384) + half, width_px, sag_px)]
+    truth = [tube(np.subtract((640, 384), half), np.add((640, 384), half), width_px, sag_px)]
     assert_found(perfect_maps(truth), truth, 0.88)
 
 

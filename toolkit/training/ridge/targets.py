@@ -90,7 +90,8 @@ def ridge_losses(maps: Tensor, wanted: Tensor, weight: Tensor) -> dict[str, Tens
 def _overlap_loss(logits: Tensor, chances: Tensor, weight: Tensor, entropy_gain: float) -> Tensor:
     """Cross entropy, which keeps scores honest, plus Dice, which keeps rare thin things in play."""
     logits, chances = logits.float().contiguous(), chances.contiguous()
-    entropy = functional.binary_cross_entropy_with_logits(logits, chances, weight)
     found = logits.sigmoid()
+    # PyTorch's own cross entropy takes a tenth of a whole step on a CPU.
+    entropy = (weight * ((1 + (-logits.abs()).exp()).log() + logits.relu() - logits * chances)).mean()
     missed = (weight * (found - chances).square()).sum()
     return entropy_gain * entropy + missed / ((weight * (found.square() + chances.square())).sum() + 100)

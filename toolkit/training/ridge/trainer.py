@@ -1,7 +1,6 @@
 """`bt train seg --model ridge`."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,7 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 from pydantic import BaseModel, ConfigDict, Field
 
-from toolkit.annotations.labelset import LabelledImage
+from toolkit.annotations.labelset import LabelSet
 from toolkit.base import files
 from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
@@ -20,10 +19,12 @@ from toolkit.training.job import TrainJob
 from toolkit.training.ridge.frames import Frame
 from toolkit.training.ridge.module import Diverged, RidgeModule, fit
 from toolkit.training.ridge.network import ENCODER, RidgeNetwork
+from toolkit.training.ridge.simulated import simulated_frame
 from toolkit.training.ridge.weights import read_weights
 
 _FINE_TUNING_RATE = 1e-3
 _FRESH_RATE = 4e-3
+_SIMULATED_VAL = 40
 
 
 class RidgeOptions(BaseModel):
@@ -33,6 +34,7 @@ class RidgeOptions(BaseModel):
 
     start: Literal["shipped", "imagenet"] = Field("shipped", description="imagenet: only the encoder.")
     learning_rate: float | None = Field(None, gt=0)
+    simulator_frames: int = Field(0, ge=0, description="Train on so many new scenes, not on the data set.")
 
 
 def train(job: TrainJob) -> None:
@@ -52,10 +54,23 @@ def train(job: TrainJob) -> None:
     long_side_px = settings.image_size or long_side_px
 
     cache = job.folder / ".frames"
-    frames = (
-        _prepared(job.train.images, cache / "train", long_side_px),
-        _prepared(job.val.images, cache / "val", long_side_px),
-    )
+    count = options.simulator_frames
+
+    def prepared(split: str, labels: LabelSet, simulated: int) -> list[Path]:
+        """The split's frame files. Those that a killed run or another process left are reused."""
+        paths = [cache / f"{split}-{n}.npy" for n in range(simulated if count else len(labels.images))]
+        for number, path in track(enumerate(paths), f"Preparing {split} images", len(paths)):
+            if path.is_file():
+                continue
+            if count:
+                simulated_frame(settings.seed, split, number, long_side_px).save(path)
+            else:
+                image = labels.images[number]
+                assert image.path is not None
+                Frame.prepare(read_image(image.path), image.outlines, long_side_px).save(path)
+        return paths
+
+    frames = prepared("train", job.train, count), prepared("val", job.val, min(count, _SIMULATED_VAL))
     try:
         fit(RidgeModule(network, frames, settings, job.folder, options.learning_rate or rate, long_side_px))
     except Diverged as error:
@@ -69,13 +84,3 @@ def _fresh_network(job: TrainJob) -> RidgeNetwork:
         return RidgeNetwork(pretrained=not job.settings.from_scratch)
     except (OSError, RuntimeError) as error:
         raise job.download_failed(f"timm/{ENCODER}", error) from error
-
-
-def _prepared(images: Sequence[LabelledImage], folder: Path, long_side_px: int) -> list[Path]:
-    """The images' frame files. Those that a killed run or another process left are reused."""
-    paths = [folder / f"{number}.npy" for number in range(len(images))]
-    for image, path in track(zip(images, paths, strict=True), f"Preparing {folder.name} images", len(paths)):
-        assert image.path is not None
-        if not path.is_file():
-            Frame.prepare(read_image(image.path), image.outlines, long_side_px).save(path)
-    return paths
