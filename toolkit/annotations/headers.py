@@ -1,19 +1,24 @@
 """Image sizes by the ten thousand. Opening each file with Pillow would take a fifth of a conversion."""
 
+import os
 import struct
 from pathlib import Path
 
 from toolkit.base.images import image_size_wh
 
 _HEAD_BYTES = 4096
+_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
 
 
 def quick_size_wh(path: Path) -> tuple[int, int]:
     """As `image_size_wh`, to which it leaves all but PNG and JPEG files that cannot hold a rotation."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            head = file.read(_HEAD_BYTES)
+        descriptor = os.open(path, _READ)
+        try:
+            head = os.read(descriptor, _HEAD_BYTES)
+        finally:
+            os.close(descriptor)
         size_wh = _png_size_wh(head) if head.startswith(b"\x89PNG") else _jpeg_size_wh(head)
     except (OSError, struct.error):
         size_wh = None

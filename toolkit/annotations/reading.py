@@ -1,5 +1,6 @@
 """What every format's reader works with: a sheet for each image, and a place for notes."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -138,7 +139,8 @@ def checked_size_wh(width: Any, height: Any) -> tuple[int, int]:
 
 def class_name(value: Any) -> str:
     """A file's class name on one line, or NO_CLASS."""
-    return NO_CLASS if value is None else " ".join(str(value).split()) or NO_CLASS
+    words = ("" if value is None else str(value)).split()
+    return "".join(c for c in " ".join(words) if unicodedata.category(c) != "Cc") or NO_CLASS
 
 
 def _united(first: Outline, second: Outline, size_wh: tuple[int, int]) -> Outline:

@@ -38,7 +38,7 @@ def read(content: dict[str, Any], source: Path, reading: Reading) -> None:
     sheet.split = split_of(source.parent.name)
     for number, shape in enumerate(content["shapes"], 1):
         sheet.region = f"shape {number}"
-        kind = shape.get("shape_type") or "polygon"
+        kind = (shape.get("shape_type") or "polygon").strip().lower()
         outline = _outline(shape, kind)
         group = shape.get("group_id")
         if outline is None or (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from toolkit.annotations.classes import NO_CLASS
 from toolkit.annotations.names import files_under, split_of
@@ -56,9 +57,8 @@ def read(paths: list[Path], reading: Reading) -> None:
             by_object = _OBJECT_FOLDER.search(path.parent.name + path.stem)
             meaning = "instances" if by_object or not (coloured or _is_two_tone(values)) else "classes"
             if not (by_object or coloured) and meaning == "instances":
-                sheet.note("each grey level is read as one object; --mask-values classes changes that")
-        names = _colour_names(path) if coloured else {}
-        for sheet.region, outline in _outlines(values, coloured, meaning, names, reading.mask_values is None):
+                sheet.note("each grey level is read as one object; with --map 1=branch it is a class")
+        for sheet.region, outline in _outlines(path, values, coloured, meaning, reading.mask_values is None):
             if len(sheet.outlines) == MAX_REGIONS:
                 raise ValueError(f"it has over {MAX_REGIONS} patches, so it is noise or a photo")
             sheet.add(outline)
@@ -108,13 +108,22 @@ def _colour_names(mask: Path) -> dict[int, str]:
     return {int(red) << 16 | int(green) << 8 | int(blue): class_name(name) for name, red, green, blue in rows}
 
 
+def _palette(mask: Path) -> list[int]:
+    """An indexed image's colours, whose order is that of its objects."""
+    with Image.open(mask) as image:
+        return (np.array(image.getpalette() or [], int).reshape(-1, 3) @ (1 << 16, 1 << 8, 1)).tolist()
+
+
 def _outlines(
-    values: Array, coloured: bool, meaning: str, names: dict[int, str], guessed: bool
+    path: Path, values: Array, coloured: bool, meaning: str, guessed: bool
 ) -> Iterator[tuple[str, Outline]]:
     rows, columns = np.nonzero(values)
     order = np.argsort(values[rows, columns], kind="stable")
     levels, starts = np.unique(values[rows, columns][order], return_index=True)
-    for level, members in zip(levels.tolist(), np.split(order, starts[1:]), strict=False):
+    pixels = dict(zip(levels.tolist(), np.split(order, starts[1:]), strict=False))
+    names = _colour_names(path) if coloured else {}
+    for level in dict.fromkeys([*filter(pixels.__contains__, _palette(path) if coloured else ()), *pixels]):
+        members = pixels[level]
         if level == _VOC_BORDER or names.get(level) == "background":
             continue
         left, top = columns[members].min(), rows[members].min()

@@ -1,7 +1,6 @@
 """The VGG Image Annotator, versions 1 and 2: JSON exports, projects and CSV."""
 
 import csv
-import io
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -30,7 +29,7 @@ def load_csv(source: Path) -> Json | None:
         return None
     csv.field_size_limit(2**31 - 1)
     rows = csv.reader(
-        io.StringIO("".join(lines[start:])),
+        lines[start:],
         delimiter=max(",;\t|", key=lines[start].count),
         skipinitialspace=True,
     )
@@ -39,11 +38,11 @@ def load_csv(source: Path) -> Json | None:
         header = [cell.strip().lstrip("#").lower() for cell in next(rows)]
         for cells in rows:
             row = dict(zip(header, (cell.strip() for cell in cells), strict=False))
-            if not any(row.values()):
+            if not row.get(_SHAPE_COLUMN):  # a spreadsheet's own row: VIA writes {} for no shape
                 continue
             name = row["filename"]
             image = images.setdefault(f"{name}{row.get('file_size')}", {"filename": name, "regions": []})
-            if shape := orjson.loads(row[_SHAPE_COLUMN] or "{}"):
+            if shape := orjson.loads(row[_SHAPE_COLUMN]):
                 attributes = orjson.loads(row.get("region_attributes") or "{}")
                 image["regions"].append({"shape_attributes": shape, "region_attributes": attributes})
     except (csv.Error, KeyError, ValueError) as error:
