@@ -140,3 +140,10 @@ def test_a_wrong_recipe_is_refused_whole(runs):
 def test_options_keep_their_types():
     parsed = parse_options(["lr0=1e-3", "rect = True", "cache=ram", "SOLVER.STEPS=[1,2]"])
     assert parsed == {"lr0": 0.001, "rect": True, "cache": "ram", "SOLVER.STEPS": [1, 2]}
+
+
+def test_a_damaged_image_is_named_before_training(bt, sticks):
+    path = sticks.pairs("train")[0].image_path("left")
+    path.write_bytes(path.read_bytes()[:500])
+    error = bt("train", "seg", "--model", "yolov8n", "--from-scratch", "--dataset", "sticks", ok=False).stderr
+    assert f"{path} is truncated" in error

@@ -42,8 +42,9 @@ def run_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Path
         note(f"Run {number} of {len(runs)}: {name}")
         try:
             rows.append(score_run(train_segmentor(settings, dataset, folder / name), dataset))
-        except ToolkitError as error:
-            note(f"{name} failed: {error}")
-            rows.append(SegRow(name=name, error=str(error)))
+        except Exception as error:  # whatever it is, it must not cost the other runs their night
+            cause = str(error) if isinstance(error, ToolkitError) else repr(error)
+            note(f"{name} failed: {cause}")
+            rows.append(SegRow(name=name, error=cause))
         write_table(folder, rows)
     return rows

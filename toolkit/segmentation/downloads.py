@@ -9,14 +9,10 @@ from urllib.request import urlopen
 from toolkit.base import files
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
+from toolkit.base.folders import cache_folder
 
 _CHUNK_BYTES = 2**20
 _TIMEOUT_S = 30
-
-
-def cache_folder() -> Path:
-    """Where downloads, and the settings that we give other libraries, are kept."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "branch-toolkit"
 
 
 def fetch_weights(url: str) -> Path:

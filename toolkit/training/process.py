@@ -2,10 +2,14 @@
 
 import signal
 import sys
+import traceback
 from importlib import import_module
 from pathlib import Path
 
+from toolkit.base import files
+from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
+from toolkit.base.images import read_image
 from toolkit.datasets.store import Dataset
 from toolkit.segmentation.children import MEMORY_FIX, exit_with_parent, is_out_of_memory
 from toolkit.segmentation.models import find_model
@@ -15,21 +19,33 @@ from toolkit.training.runs import Run
 
 
 def main(folder: Path) -> int:
-    """Trains the run in `folder`. A failure that a user can mend goes into its record."""
+    """Trains the run in `folder`. The cause of a failure goes into its record."""
     run = Run.open(folder)
     try:
-        trainer = import_module(f"toolkit.training.{find_model(run.model).family.package}.trainer")
         settings, dataset = run.record.settings, Dataset.open(run.record.dataset)
-        trainer.train(TrainJob(settings, folder, dataset, *training_splits(dataset), settings.weights))
+        train, val = training_splits(dataset)
+        # Ultralytics would pass over a damaged image in silence, and the others fail on it hours later.
+        for path in track(
+            [image.path for image in (*train.images, *val.images) if image.path], "Checking images"
+        ):
+            read_image(path)
+        trainer = import_module(f"toolkit.training.{find_model(run.model).family.package}.trainer")
+        trainer.train(TrainJob(settings, folder, dataset, train, val, settings.weights))
     except Exception as error:
-        if is_out_of_memory(error):
-            run.saved("failed", f"Training {run.model} ran out of memory. {MEMORY_FIX}")
-        elif isinstance(error, ToolkitError | OSError):
-            run.saved("failed", str(error))
-        else:
-            raise
+        run.saved("failed", _explain(error, run))
         return 1
     return 0
+
+
+def _explain(error: Exception, run: Run) -> str:
+    if isinstance(error, ToolkitError):
+        return str(error)
+    if is_out_of_memory(error):
+        return f"Training {run.model} ran out of memory. {MEMORY_FIX}"
+    log = run.folder / "traceback.txt"
+    files.write_bytes(log, traceback.format_exc().encode())
+    cause = str(error).strip().partition("\n")[0]
+    return f"Training {run.model} failed: {cause} ({type(error).__name__}). Check --set; {log} has more."
 
 
 if __name__ == "__main__":

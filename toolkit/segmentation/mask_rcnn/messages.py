@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,8 @@ def serve(main: Callable[[dict[str, Any]], None]) -> None:
     except ToolkitError as error:
         tell(error=str(error))
     except Exception as error:
-        if not is_out_of_memory(error):
-            raise
-        tell(error=f"Mask R-CNN ran out of memory. {MEMORY_FIX}")
+        if is_out_of_memory(error):
+            tell(error=f"Mask R-CNN ran out of memory. {MEMORY_FIX}")
+        else:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            tell(error=f"detectron2 failed at {place.filename}:{place.lineno}: {error!r}. Check --set.")

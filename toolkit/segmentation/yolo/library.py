@@ -11,7 +11,7 @@ import cv2
 
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
-from toolkit.segmentation.downloads import cache_folder
+from toolkit.base.folders import cache_folder
 
 
 @cache

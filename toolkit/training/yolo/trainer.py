@@ -60,6 +60,8 @@ def ultralytics_arguments(job: TrainJob) -> dict[str, Any]:
     from ultralytics.cfg import get_cfg
 
     settings = job.settings
+    if settings.device not in (None, "cpu") and not torch.cuda.is_available():
+        raise ToolkitError(f"PyTorch sees no GPU {settings.device}: give --device cpu, or check `bt doctor`.")
     # Its own test for float16 downloads a model; bfloat16 needs no test.
     on_gpu = settings.device != "cpu" and torch.cuda.is_available()
     arguments: dict[str, Any] = {"amp": "bf16" if on_gpu and torch.cuda.is_bf16_supported(False) else False}
