@@ -15,10 +15,11 @@ from toolkit.positioning.settings import FusionSettings
 _MIN_SAMPLES = 3
 _MIN_KNOWN_SHARE = 0.25
 _MIN_TEXTURE = 0.25
-_MIN_CORRELATION = 0.5
-_MIN_LEAD = 0.05
-_MIN_CONFIRMED_SHARE = 0.3
-_MAX_STRAY_PX = 1.0
+_MIN_CORRELATION = 0.4
+_MIN_LEAD = 0.1
+_CLEAR_CORRELATION = 0.6  # the best of several hundred wrong disparities seldom reaches this
+_MIN_CONFIRMED_SHARE = 0.5
+_MAX_STRAY_PX = 0.5
 _MIN_DISPARITY_PX = 1.0  # less than this cannot be told from infinity
 
 
@@ -62,7 +63,7 @@ class DenseMap:
 
     def _why_unconfirmed(self, stretches: Stretches) -> Status:
         high_px = self._range_px[1]
-        rivalled = stretches.at_rival >= _MIN_CORRELATION
+        rivalled = stretches.at_rival >= _CLEAR_CORRELATION
         unmapped = np.isnan(stretches.map_px)
         causes = {
             Status.NO_TEXTURE: stretches.texture < _MIN_TEXTURE,

@@ -62,14 +62,15 @@ def cut_disc(cut: Cut) -> Mesh:
     return tube(axis_m, np.array([0, cut.diameter_mm / 2000 + 0.01, 0]), CUT_COLOUR)
 
 
-def branch_meshes(branches: Sequence[Branch], rig: StereoRig) -> list[Mesh]:
+def branch_meshes(branches: Sequence[Branch], rig: StereoRig, sections: int = 200) -> list[Mesh]:
     """Tubes and cuts in the overlay's colours. A branch with no axis gives its outline at its distance."""
     meshes = []
     for index, branch in enumerate(branches):
         outline = Outline(branch.outline_px)
         colour = outline_colour(index, outline)
         if branch.axis_m is not None and branch.radius_m is not None and len(branch.axis_m) > 1:
-            meshes.append(tube(branch.axis_m, branch.radius_m, colour))
+            kept = np.linspace(0, len(branch.axis_m) - 1, min(len(branch.axis_m), sections + 1)).astype(int)
+            meshes.append(tube(branch.axis_m[kept], branch.radius_m[kept], colour))
             meshes += [tube(fork, _FORK_RADIUS_M, colour) for fork in branch.forks_m if len(fork) > 1]
         elif branch.axis_m is None and branch.distance_m is not None:
             rings = (np.vstack([r, r[:1]]) for r in rectified_outline(outline, rig).rings if len(r) > 2)

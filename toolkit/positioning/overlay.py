@@ -36,7 +36,8 @@ def draw_overlay(left: Array, branches: Sequence[Branch], rig: StereoRig) -> Arr
             _draw_line(picture, axis_m, rig, (255, 255, 255), 1)
         if branch.cut:
             _draw_line(picture, _blade_m(branch.cut), rig, CUT_COLOUR, 2 * line_px)
-    taken: list[tuple[float, float, float]] = []
+    cuts_px = [rig.unrectify_points(rig.project(b.cut.point_m))[0] for b in branches if b.cut]
+    taken = [(x - text_px, x + text_px, y - text_px) for x, y in cuts_px]
     for index, (branch, outline) in enumerate(zip(branches, outlines, strict=True)):
         if at_px := outline.inner_point_px(size_wh):
             text, colour = f"{index + 1}: {caption(branch)}", outline_colour(index, outline)

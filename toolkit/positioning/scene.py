@@ -37,7 +37,8 @@ class Scene:
     def dense_map(self, matcher: Matcher) -> DenseMap:
         if id(matcher) not in self._maps:
             range_px = self.pair.rig.disparity_range_px(self._settings.nearest_m)
-            self._maps[id(matcher)] = matcher, DenseMap(self.pair, matcher(self.pair, range_px), range_px)
+            disparity_px = getattr(matcher, "unfilled", matcher)(self.pair, range_px)
+            self._maps[id(matcher)] = matcher, DenseMap(self.pair, disparity_px, range_px)
         return self._maps[id(matcher)][1]
 
     def locate(self, outlines: Sequence[Outline], method: Method) -> list[Branch]:

@@ -20,6 +20,8 @@ MATCHERS = {
 
 
 class Matcher(Protocol):
+    """May also have, with the same arguments, `stages` (its work, by name) and `unfilled` (no guesses)."""
+
     def __call__(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
         """The left view's disparity, searched within `range_px`: (H, W) float32, NaN where unknown."""
 

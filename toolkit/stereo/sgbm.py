@@ -11,6 +11,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import StereoPair
 from toolkit.stereo.matcher import Matcher
 from toolkit.stereo.preprocess import find_preprocessing, level_views
+from toolkit.stereo.wls import wls_filter
 
 _STEP = 16  # SGBM searches whole multiples of this, and answers in sixteenths of a pixel
 _MAX_DISPARITY_PX = 2000  # its answers are int16
@@ -19,7 +20,6 @@ _SCOUT_SHRINK = 4
 _SCOUT_MIN_WIDTH_PX = 1200
 _SCOUT_SPECKLE_PX = 60
 _SCOUT_FLOOR = 0.4  # this share of the range is searched whatever the scout saw
-_MIN_SUPPORT = 0.02
 
 
 @dataclass(frozen=True)
@@ -92,26 +92,19 @@ class Sgbm:
 
 @dataclass(frozen=True)
 class SgbmWls(Sgbm):
-    """SGBM, smoothed and filled within the left image's edges (the paper's equation 24).
+    """SGBM, smoothed and filled within the left image's edges.
 
     The data weight comes from SGBM's own checks, so no second match of the right view is needed.
     """
 
-    smoothness: float = 8000.0
-    edge_sigma: float = 1.5
-
     def stages(self, pair: StereoPair, range_px: tuple[float, float]) -> dict[str, Array]:
         stages = super().stages(pair, range_px)
-        if not hasattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter"):
-            raise ToolkitError("This OpenCV lacks the contrib modules that WLS needs. Run `bt doctor`.")
-        disparity = stages["sgbm"]
-        known = disparity == disparity
-        values = cv2.patchNaNs(disparity.copy(), 0)
-        weight = known.astype(np.float32)
-        smoother = cv2.ximgproc.createFastGlobalSmootherFilter(pair.left, self.smoothness, self.edge_sigma)
-        support = smoother.filter(weight)
-        support[support < _MIN_SUPPORT] = np.nan
-        return stages | {"wls": _without_unseen(smoother.filter(values * weight) / support)}
+        smoothed, filled = map(_without_unseen, wls_filter(stages["sgbm"], pair.left))
+        return stages | {"wls": smoothed, "wls-filled": filled}
+
+    def unfilled(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
+        """The map without its guesses, which is what distances are taken from."""
+        return self.stages(pair, range_px)["wls"]
 
 
 def _without_unseen(disparity: Array) -> Array:

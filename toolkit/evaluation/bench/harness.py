@@ -18,6 +18,7 @@ from toolkit.base.errors import ToolkitError
 
 # Each is a module of this package with `comparisons() -> list[Comparison]`.
 FEATURES = (
+    "camera",
     "disparity",
     "locate",
     "pipeline",

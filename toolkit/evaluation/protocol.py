@@ -1,0 +1,91 @@
+"""What an evaluation compares. The defaults are what `bt evaluate` runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from toolkit.base import defaults
+from toolkit.base.errors import ToolkitError
+from toolkit.positioning.settings import FusionSettings, Sampling
+from toolkit.stereo.matcher import DEFAULT_MATCHER
+
+LABELS = "labels"  # the segmentor's name where the labelled outlines stand in for one
+TRACE = "trace"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class MatcherChoice(_Strict):
+    """A matcher's name, run folder or weights file, and for SGBM its pre-processing."""
+
+    stereo: str
+    preprocess: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.stereo if self.preprocess is None else f"{self.stereo} ({self.preprocess})"
+
+
+class FusionChoice(_Strict):
+    """`FusionSettings`, with null for no MAD filter."""
+
+    sampling: Sampling = FusionSettings.sampling
+    spacing_px: float = FusionSettings.spacing_px
+    neighbours: int = FusionSettings.neighbours
+    mad_k: float | None = FusionSettings.mad_k
+
+    @property
+    def settings(self) -> FusionSettings:
+        mad_k = float("inf") if self.mad_k is None else self.mad_k
+        return FusionSettings(self.sampling, self.spacing_px, self.neighbours, mad_k)
+
+
+FUSIONS = {
+    "centroid": FusionChoice(),
+    "polygon": FusionChoice(sampling="polygon"),
+    "centroid, no MAD": FusionChoice(mad_k=None),
+    "all pixels, no MAD": FusionChoice(sampling="polygon", mad_k=None),
+}
+
+
+class Protocol(_Strict):
+    """Every segmentor is run with the tracer, and with every matcher and fusion.
+
+    Attributes:
+        count: how many of the split's pairs, shared among the set distances; None for all.
+        segmentors: None for the shipped model and the data set's finished runs. The labelled outlines
+            are always scored.
+        matchers: None for the paper's and the data set's finished runs.
+        seed: of the bootstrap.
+    """
+
+    split: Literal["train", "val", "test"] = "test"
+    count: Annotated[int, Field(gt=0)] | None = None
+    segmentors: list[str] | None = None
+    matchers: list[MatcherChoice] | None = None
+    fusions: dict[Annotated[str, Field(min_length=1)], FusionChoice] = FUSIONS
+    trace: bool = True
+    nearest_m: Annotated[float, Field(gt=0)] = defaults.NEAREST_M
+    reach_m: Annotated[float, Field(gt=0)] = defaults.REACH_M
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @field_validator("matchers", mode="before")
+    @classmethod
+    def _plain_names(cls, value: object) -> object:
+        if not isinstance(value, list):
+            return value
+        return [{"stereo": entry} if isinstance(entry, str) else entry for entry in value]
+
+    def only(self, methods: list[str]) -> "Protocol":
+        """The protocol with just these of its methods."""
+        for name in methods:
+            if name != TRACE and name not in self.fusions:
+                known = ", ".join(f"'{method}'" for method in (TRACE, *self.fusions))
+                raise ToolkitError(f"There is no method '{name}'. Choose from {known}.")
+        fusions = {name: self.fusions[name] for name in methods if name != TRACE}
+        return self.model_copy(update={"trace": TRACE in methods, "fusions": fusions})
+
+
+PAPER_MATCHER = MatcherChoice(stereo=DEFAULT_MATCHER)

@@ -1,0 +1,55 @@
+"""Weighted least squares on a disparity map (the paper's equation 24), by OpenCV's fast solver.
+
+One smoothing strong enough for a blank wall pulls a twig towards its background. So a strong one only
+vets and fills, and a weak one gives the values.
+"""
+
+import cv2
+import numpy as np
+
+from toolkit.base.arrays import Array
+from toolkit.base.errors import ToolkitError
+
+_STRONG = (2000.0, 2.5, 3)  # lambda, sigma in grey levels, and iterations, at half size
+_WEAK = (300.0, 0.5, 1)
+_MIN_SLOPE = 0.375  # grey levels a pixel: about what sensor noise gives
+_MIN_PATCH_PX = 100
+_AGREEMENT_PX = 2.0
+_MIN_WEAK_SUPPORT, _MIN_STRONG_SUPPORT = 0.02, 1e-12
+_NO_MATCH = np.iinfo(np.int16).min
+
+
+def wls_filter(disparity_px: Array, left_rgb: Array) -> tuple[Array, Array]:
+    """(H, W) maps: smoothed where there are matches, and the same with its holes filled by guesses."""
+    if not hasattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter"):
+        raise ToolkitError("This OpenCV lacks the contrib modules that WLS needs. Run `bt doctor`.")
+    trusted = _trusted(disparity_px, left_rgb)
+    small_rgb = cv2.resize(left_rgb, disparity_px[::2, ::2].shape[::-1], interpolation=cv2.INTER_AREA)
+    guess = _solve(disparity_px[::2, ::2], trusted[::2, ::2], small_rgb, _STRONG, _MIN_STRONG_SUPPORT)
+    guess = cv2.resize(guess, disparity_px.shape[::-1])
+    kept = trusted | (cv2.absdiff(disparity_px, guess) < _AGREEMENT_PX)
+    smoothed = _solve(disparity_px, kept, left_rgb, _WEAK, _MIN_WEAK_SUPPORT)
+    return smoothed, np.where(np.isnan(smoothed), guess, smoothed)
+
+
+def _trusted(disparity_px: Array, left_rgb: Array) -> Array:
+    """Where the image has texture, and a patch of some size agrees on the disparity."""
+    grey = cv2.blur(cv2.cvtColor(left_rgb, cv2.COLOR_RGB2GRAY), (3, 3))
+    across, down = (cv2.convertScaleAbs(slope, alpha=2) for slope in cv2.spatialGradient(grey))
+    textured = cv2.blur(cv2.add(across, down), (9, 9)) >= 32 * _MIN_SLOPE
+    sixteenths = cv2.patchNaNs(disparity_px * 16, _NO_MATCH).astype(np.int16)
+    sixteenths[~textured] = _NO_MATCH
+    cv2.filterSpeckles(sixteenths, _NO_MATCH, _MIN_PATCH_PX, 16)
+    return sixteenths != _NO_MATCH
+
+
+def _solve(
+    values: Array, used: Array, guide: Array, strength: tuple[float, float, int], floor: float
+) -> Array:
+    """The used values spread within the guide's edges; NaN where under `floor` of their weight arrives."""
+    smoothness, sigma, iterations = strength
+    smoother = cv2.ximgproc.createFastGlobalSmootherFilter(guide, smoothness, sigma, 0.25, iterations)
+    support = smoother.filter(used.astype(np.float32))
+    support[support < floor] = np.nan
+    # Raised by one, since sky at zero would come back as values too small to divide by.
+    return smoother.filter(np.where(used, values + 1, np.float32(0))) / support - 1
