@@ -76,6 +76,8 @@ def match_views(root: Path, paths: Sequence[Path]) -> list[Shot]:
     shots: list[Shot] = []
     used: set[Path] = set()
     for path in paths:
+        if re.fullmatch(r"im\d+", path.stem) and _key(root, path.with_stem("im3")).lower() in by_key:
+            continue  # a numbered series, not Middlebury's im0 and im1
         for right_key, name in _partners(_key(root, path)):
             free = [other for other in by_key.get(right_key.lower(), []) if other not in used]
             if free and path not in used:
@@ -119,12 +121,12 @@ def _partners(key: str) -> Iterator[tuple[str, str]]:
         else:
             words = _LEFT_WORD.finditer(key, *part.span())
             marks += [(*mark.span(), "r" if len(mark[0]) == 1 else "right") for mark in words]
-    marks = sorted(sorted(marks, key=lambda mark: mark[2] == "r")[:_MAX_MARKS], reverse=True)
-    choices = [chosen for count in range(len(marks), 0, -1) for chosen in combinations(marks, count)]
-    # A whole word outweighs letters, which may as well be a row or a tree's name.
-    for chosen in sorted(choices, key=lambda chosen: all(mark[2] == "r" for mark in chosen)):
+    # A folder or file called just "left" is the surest mark, and then the last in the path.
+    marks.sort(key=lambda mark: (key[mark[0] : mark[1]] not in key.split("/") or mark[2] == "r", -mark[0]))
+    counts = range(1, _MAX_MARKS + 1)
+    for chosen in (chosen for count in counts for chosen in combinations(marks[:_MAX_MARKS], count)):
         right = name = key
-        for start, end, replacement in chosen:
+        for start, end, replacement in sorted(chosen, reverse=True):
             right, name = right[:start] + replacement + right[end:], name[:start] + name[end:]
         yield right, name
 
