@@ -33,7 +33,7 @@ def flat_ring(values: Any) -> Array:
     try:
         struct.pack_into(f"{len(values)}d", ring, 0, *values)  # type: ignore[arg-type]  # twice NumPy's speed
     except struct.error:
-        ring.flat = np.array(values, np.float64)  # numbers as text
+        return np.array(values, np.float64).reshape(-1, 2)  # numbers as text
     return ring
 
 

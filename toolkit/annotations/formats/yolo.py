@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,10 @@ _NAME_LISTS = ("classes.txt", "obj.names", "labels.txt")
 _SIZES = "sizes.tsv"  # ours: YOLO has no place for the sizes of images that are missing
 _NAMES_KEY = re.compile(r"""(^|[{,])\s*["']?(names|nc)["']?\s*:""", re.MULTILINE)
 _MOST_OUTSIDE = 0.5
+# The eight characters of 0.dddddd as one number, from a table for each half: far faster than formatting.
+_HEADS = np.array([b"%.3f" % (number / 1000) for number in range(1001)], "S8").view("<u8")
+_TAILS = np.array([b"\0\0\0\0\0%03d" % number for number in range(1000)], "S8").view("<u8")
+_WORD = np.dtype([("space", "u1"), ("digits", "<u8")])
 
 
 def settings_in(folder: Path) -> tuple[Path, dict[str, Any]] | None:
@@ -207,15 +212,23 @@ def _rows(image: LabelledImage, ids: dict[str, int], notes: list[str]) -> bytes:
             classes.append(ids[outline.label])
     if not rings:
         return b""
-    # Enough places for 0.005 px. Ultralytics truncates, so a point on a pixel's edge is rounded up.
-    unit = 10.0 ** (6 if max(image.size_wh) <= 4096 else 8)
-    flat = np.concatenate(rings).ravel()
-    flat[0::2] *= unit / image.size_wh[0]
-    flat[1::2] *= unit / image.size_wh[1]
-    flat -= 1e-3
-    flat = np.ceil(flat.clip(0, unit, out=flat), out=flat) / unit
-    rows, start = [], 0
-    for class_id, ring in zip(classes, rings, strict=True):
-        text = orjson.dumps(flat[start : (start := start + ring.size)], option=orjson.OPT_SERIALIZE_NUMPY)
-        rows.append(b"%d %s\n" % (class_id, text[1:-1]))
-    return b"".join(rows).replace(b",", b" ")
+    text = _shares_text(np.concatenate(rings), image.size_wh)
+    point_bytes = len(text) // sum(map(len, rings))
+    cuts = pairwise(accumulate((len(ring) * point_bytes for ring in rings), initial=0))
+    return b"".join(b"%d%s\n" % (class_id, text[a:b]) for class_id, (a, b) in zip(classes, cuts, strict=True))
+
+
+def _shares_text(points: Array, size_wh: tuple[int, int]) -> bytes:
+    """Each x and y as " 0.dddddd", which is good to 0.005 px, or with more places for a huge image."""
+    flat = points.ravel()
+    if max(size_wh) > 5000:
+        return b" %.9f" * len(flat) % tuple((points / size_wh).clip(0, 1).ravel().tolist())
+    flat[0::2] *= 1e6 / size_wh[0]
+    flat[1::2] *= 1e6 / size_wh[1]
+    flat += 0.999  # Ultralytics truncates, so a point on a pixel's edge is rounded up
+    millionths = np.minimum(np.maximum(flat, 0.0), 1e6).astype(np.intp)
+    thousandths = millionths // 1000
+    words = np.empty(len(flat), _WORD)
+    words["space"] = 32
+    words["digits"] = _HEADS[thousandths] | _TAILS[millionths - 1000 * thousandths]
+    return words.tobytes()
