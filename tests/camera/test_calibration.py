@@ -120,6 +120,15 @@ def test_opencv_in_millimetres_or_metres(read, tmp_path, suffix, unit):
     assert_same_geometry(read_calibration(path), read(ZED))
 
 
+def test_opencv_keeps_the_owners_rectification(tmp_path):
+    r1, r2, p1, p2, *_ = cv2.stereoRectify(M1, D, M2, D, (1280, 720), R, T, alpha=1)
+    path = write_storage(
+        tmp_path / "stereo.yml", M1=M1, D1=D, M2=M2, D2=D, R=R, T=T, R1=r1, R2=r2, P1=p1, P2=p2
+    )
+    rig = read_calibration(path).for_size((1280, 720))
+    assert rig.is_raw and rig.as_rectified().depth_m(30.0) == pytest.approx(-p2[0, 3] / 30_000)
+
+
 def test_opencv_samples_two_files(tmp_path):
     extrinsics = write_storage(tmp_path / "extrinsics.yml", R=R, T=T)
     with pytest.raises(ToolkitError, match="intrinsics file"):

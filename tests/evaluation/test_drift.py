@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ from toolkit.camera.pair import prepare_pair, read_views
 from toolkit.camera.rig import Drift, zed_mini
 from toolkit.datasets.simulator.shot import simulate
 from toolkit.datasets.store import Dataset
-from toolkit.evaluation.drift import fit_offset
+from toolkit.evaluation.drift import fit_offset, score_rig
 
 RIG = zed_mini((1280, 720))
 
@@ -52,7 +53,9 @@ def test_an_injected_drift_is_recovered(bt, tmp_path, shots, drift):
     assert corrected.doffs_px == pytest.approx(-0.5, abs=0.06)
     before, after = report["before"], report["after"]
     assert before["misalignment_px"] > 1 and after["misalignment_px"] < 0.2
-    assert after["median_error_mm"] < 4 and (before["measured"] == 0 or before["median_error_mm"] > 10)
+    exact = score_rig(dataset.pairs("test"), RIG.with_drift(replace(drift, disparity_px=0.5)), "Exact")
+    assert after["median_error_mm"] < exact.median_error_mm + 1.5
+    assert before["measured"] == 0 or before["median_error_mm"] > 2 * after["median_error_mm"]
     assert read_calibration(tmp_path / "mini.json") == RIG == dataset.pairs()[0].rig
 
 

@@ -83,8 +83,11 @@ def rectify_view(image: Array, rig: StereoRig, view: str) -> Array:
     if not rig.is_raw and not (view == "right" and rig.drift.moves_rows):
         return image
     x, y = rectification_maps(rig, view)
-    moved = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(moved, np.uint8)
+    # OpenCV resamples four channels so much faster than three that both conversions pay off.
+    rgb = image.shape[2:] == (3,)
+    source = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA) if rgb else image
+    moved = cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB) if rgb else moved
 
 
 @lru_cache(maxsize=4)

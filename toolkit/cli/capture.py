@@ -45,8 +45,8 @@ def capture(
         float | None,
         typer.Option(metavar="S", help="Seconds between shots.  [default: 2, or spread over a recording]"),
     ] = None,
-    place: Annotated[str | None, typer.Option(help="A tag, such as 'block 4'.")] = None,
-    lighting: Annotated[str | None, typer.Option(help="A tag, such as 'overcast'.")] = None,
+    place: Annotated[str | None, typer.Option(metavar="TEXT", help="A tag, such as 'block 4'.")] = None,
+    lighting: Annotated[str | None, typer.Option(metavar="TEXT", help="A tag, such as 'overcast'.")] = None,
     group: Annotated[
         str | None, typer.Option(metavar="NAME", help="Pairs of one group, say one tree, share a split.")
     ] = None,

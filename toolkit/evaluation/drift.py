@@ -82,8 +82,8 @@ def correct_rig(dataset: Dataset, rig: StereoRig | None = None) -> Correction:
             )
         corrected = corrected.with_drift(replace(corrected.drift, disparity_px=total_px))
     before, after = (
-        _score(held_out, rig, "Scoring the original"),
-        _score(held_out, corrected, "Scoring the correction"),
+        score_rig(held_out, rig, "Scoring the original"),
+        score_rig(held_out, corrected, "Scoring the correction"),
     )
     _refuse_worse(before, after)
     return Correction(corrected, len(matches), offset, len(held_out), before, after)
@@ -187,7 +187,8 @@ def _readings(pair: StoredPair, rig: StereoRig) -> Array:
     return np.array(rows, float).reshape(-1, 3)
 
 
-def _score(pairs: Sequence[StoredPair], rig: StereoRig, description: str) -> Score:
+def score_rig(pairs: Sequence[StoredPair], rig: StereoRig, description: str) -> Score:
+    """How well `rig` lines up these pairs and measures their branches. `description` labels the progress."""
     offsets_px, readings, references = [], [np.empty((0, 3))], 0
     for pair in track(pairs, description):
         references += sum(reference is not None for reference in branch_references(pair))

@@ -90,7 +90,7 @@ def metres(baseline: float) -> float:
 
 def rig_from_projections(left: Array, right: Array, size_wh: tuple[int, int] | None) -> StereoRig:
     """The rig of two rectified projection matrices (3, 4)."""
-    same_camera(left, right)
+    check_rectified(left, right)
     baseline_m = metres((left[0, 3] - right[0, 3]) / left[0, 0])
     return replace(rectified_rig(left, baseline_m, size_wh), doffs_px=right[0, 2] - left[0, 2])
 
@@ -103,7 +103,7 @@ def rectified_rig(left: Array, baseline_m: float, size_wh: tuple[int, int] | Non
     )
 
 
-def same_camera(left: Array, right: Array) -> None:
+def check_rectified(left: Array, right: Array) -> None:
     """Refuses two camera matrices that cannot be those of a rectified pair."""
     shared = ([0, 1, 1], [0, 1, 2])
     if left[0, 0] <= 0 or not np.allclose(left[shared], right[shared], rtol=0, atol=0.5):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from toolkit.base.errors import ToolkitError
-from toolkit.camera.formats.fields import Fields, rectified_rig, same_camera
+from toolkit.camera.formats.fields import Fields, check_rectified, rectified_rig
 from toolkit.camera.rig import StereoRig
 
 
@@ -12,7 +12,7 @@ def parse(text: str, path: Path) -> StereoRig:
     fields = Fields.from_lines(text, "=")
     left = fields.matrix("cam0")
     right = fields.matrix("cam1") if "cam1" in fields else left
-    same_camera(left, right)
+    check_rectified(left, right)
     baseline_mm = fields.number("baseline")
     if baseline_mm < 2:
         raise ToolkitError(f"The baseline is {baseline_mm:g}: give it in millimetres, such as 63.")

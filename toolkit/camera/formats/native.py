@@ -24,7 +24,7 @@ def rig_from_json(content: Any) -> StereoRig:
     from pydantic import ValidationError
 
     if not isinstance(content, dict) or content.get("rig_version", VERSION) != VERSION:
-        raise ToolkitError(f"Only an object with rig_version {VERSION} can be read: update branch-toolkit.")
+        raise ToolkitError(f"It must be an object whose rig_version is the number {VERSION}.")
     try:
         return _adapter().validate_python({key: content[key] for key in content if key != "rig_version"})
     except ValidationError as error:

@@ -12,7 +12,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_text
 from toolkit.camera.formats.fields import Fields, centred_size, metres, rig_from_projections
 from toolkit.camera.lens import Lens
-from toolkit.camera.rectify import rig_from_lenses
+from toolkit.camera.rectify import rig_from_lenses, turned
 from toolkit.camera.rig import StereoRig
 
 _MATRIX = ("M", "K", "cameraMatrix", "camera_matrix", "CM", "mtx")
@@ -35,11 +35,17 @@ def parse(text: str, path: Path) -> StereoRig:
                 "It has no camera matrices. Give M1, D1, M2, D2 (or K1, K2), R and T, or for rectified "
                 "images P1 and P2 alone. An extrinsics file needs its intrinsics file beside it."
             )
-        left, right = (fields.matrix(*_names(("P",), side), columns=4) for side in ("left", "right"))
-        return rig_from_projections(left, right, size_wh)
+        return _projected(fields, size_wh)
     model = (items.get("distortion_model", "") + items.get("model", "")).lower()
     fisheye = "fisheye" in model or "equidistant" in model or fields.number("fisheye", default=0) != 0
     lenses = [_lens(fields, side, fisheye) for side in ("left", "right")]
+    if all(fields.first(*_names((stem,), side)) for stem in "PR" for side in ("left", "right")):
+        # The owner's rectified images were made with these, and perhaps with another alpha than ours.
+        left, right = (
+            turned(lens, fields.matrix(*_names(("R",), side)))
+            for lens, side in zip(lenses, ("left", "right"), strict=True)
+        )
+        return replace(_projected(fields, size_wh), lenses=(left, right))
     rotation = fields.numbers("R", "rotation", "rotation_matrix", counts=(3, 9))
     translation = fields.numbers("T", "translation", "translation_vector", counts=(3,))
     length = float(np.linalg.norm(translation))
@@ -51,6 +57,11 @@ def parse(text: str, path: Path) -> StereoRig:
         translation * (metres(length) / length),
     )
     return replace(rig, size_stated=size_wh is not None)
+
+
+def _projected(fields: Fields, size_wh: tuple[int, int] | None) -> StereoRig:
+    left, right = (fields.matrix(*_names(("P",), side), columns=4) for side in ("left", "right"))
+    return rig_from_projections(left, right, size_wh)
 
 
 def _lens(fields: Fields, side: str, fisheye: bool) -> Lens:

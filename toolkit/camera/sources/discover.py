@@ -44,7 +44,7 @@ def _connected(settings: SourceSettings) -> FrameSource:
     try:
         listed = sdk.load_sdk().Camera.get_device_list()
     except ToolkitError:
-        return _only_usb_camera(settings, "The ZED SDK is not installed. ")
+        return _only_usb_camera(settings, "No ZED SDK (version 4 or later) is installed. ")
     if len(listed) > 1:
         raise ToolkitError(
             "Several ZEDs are connected: unplug the others, or choose one with --source usb:N."

@@ -21,13 +21,16 @@ _DROPPED = ("CAMERA_REBOOTING", "CORRUPTED_FRAME")
 
 def load_sdk() -> Any:
     try:
-        return import_module("pyzed.sl")
+        sl = import_module("pyzed.sl")
     except ImportError as error:
         raise ToolkitError(
             f"The ZED SDK's Python API cannot be loaded ({error}). Install the SDK and run its "
             "get_python_api.py; the pyzed that pip finds is not Stereolabs'. A ZED also works without "
             "the SDK: --source usb."
         ) from error
+    if not hasattr(sl.CameraConfiguration, "resolution"):
+        raise ToolkitError("This ZED SDK is older than version 4: update it, or use --source usb.")
+    return sl
 
 
 class SdkCamera:
@@ -118,10 +121,7 @@ class SdkCamera:
         return view
 
     def _setting(self, name: str) -> float | None:
-        answer = self._camera.get_camera_settings(getattr(self._sl.VIDEO_SETTINGS, name))
-        if isinstance(answer, int):  # SDK 3, the last for older Jetsons
-            return answer if answer >= 0 else None
-        code, value = answer
+        code, value = self._camera.get_camera_settings(getattr(self._sl.VIDEO_SETTINGS, name))
         return value if code.value == 0 else None
 
     def _check(self, code: Any, action: str, fix: str) -> None:
