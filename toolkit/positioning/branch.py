@@ -24,6 +24,7 @@ class Status(StrEnum):
     NO_TEXTURE = "no_texture"
     NO_MATCH = "no_match"
     AMBIGUOUS = "ambiguous"
+    IMPRECISE = "imprecise"
     HIDDEN = "hidden_in_right_view"
     OUT_OF_RANGE = "out_of_range"
 
@@ -36,6 +37,7 @@ REASONS = {
     Status.NO_TEXTURE: "the branch shows nothing that could be matched",
     Status.NO_MATCH: "nothing in the right view looks like the branch",
     Status.AMBIGUOUS: "more than one distance fits",
+    Status.IMPRECISE: "the distance is too uncertain to act on",
     Status.HIDDEN: "the right camera does not see the branch",
     Status.OUT_OF_RANGE: "the branch lies outside the search range",
 }

@@ -19,7 +19,8 @@ from toolkit.positioning.trace.curve import (
 from toolkit.positioning.trace.skeleton import find_paths
 
 MIN_LENGTH_PX = 6.0
-MAX_GAP_PX = 400.0
+MAX_GAP_PX = 800.0
+SLIVER = 0.55  # of the limb's width
 
 
 def centre_lines(outline: Outline, size_wh: tuple[int, int]) -> list[Curve]:
@@ -49,9 +50,25 @@ def centre_lines(outline: Outline, size_wh: tuple[int, int]) -> list[Curve]:
         rows = np.column_stack([path * cell_px + corner, inset * cell_px])
         if arc_lengths(rows[:, :2].copy())[-1] >= MIN_LENGTH_PX:
             (forks if is_fork else pieces).append(_centred(rows, sides, size_wh, is_fork))
-    limbs = [stations(rows[:, :2].copy(), rows[:, 2], rows[:, 3]) for rows in _chained(pieces) + forks]
+    limbs = [_without_slivers(stations(r[:, :2].copy(), r[:, 2], r[:, 3])) for r in _chained(pieces) + forks]
     limbs = [limb for limb in limbs if limb.length_px >= MIN_LENGTH_PX and limb.seen.sum() >= 4]
     return sorted(limbs, key=lambda limb: -limb.half_px[limb.seen].sum() * limb.step_px)
+
+
+def _without_slivers(curve: Curve) -> Curve:
+    """Where an outline narrows to a sliver, something hides most of the limb, its centre line included."""
+    half = curve.half_px.reshape(-1, 1)
+    weights = curve.seen * 1.0
+    for _ in range(3):  # an upper envelope
+        trend = smooth(half, weights, len(curve) / 2)[:, 0]
+        weights = curve.seen * np.where(curve.half_px < 0.9 * trend, 0.05, 1.0)
+    seen = curve.seen & (curve.half_px > SLIVER * trend)
+    kept = np.flatnonzero(seen)
+    if len(kept) < 4:
+        return curve
+    whole = seen & (curve.half_px > 0.8 * trend)
+    part = slice(kept[0], kept[-1] + 1)
+    return stations(curve.xy_px[part], np.where(whole, curve.half_px, trend)[part], seen[part])
 
 
 @kernel
@@ -126,6 +143,6 @@ def _gap_px(chain: Array, piece: Array) -> float:
     for inner, end in ((chain[max(-6, -len(chain)), :2], chain[-1, :2]), (piece[0, :2], piece[:6][-1, :2])):
         along = (end - inner) / max(np.hypot(*(end - inner)), 1e-9)
         ahead, aside = gap @ along, abs(gap[0] * along[1] - gap[1] * along[0])
-        if ahead < -2 or aside > 0.5 * ahead + chain[-1, 2] + 2:
+        if ahead < -2 or aside > 0.8 * ahead + 2 * chain[-1, 2] + 2:
             return np.inf
     return gap_px

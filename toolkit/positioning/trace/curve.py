@@ -35,6 +35,11 @@ class Curve:
     def step_px(self) -> float:
         return self.length_px / (len(self) - 1)
 
+    @property
+    def seen_px(self) -> float:
+        """The length that is in view."""
+        return self.length_px * float(self.seen.mean())
+
     @cached_property
     def normal(self) -> Array:
         """(n, 2) unit vectors across the limb."""

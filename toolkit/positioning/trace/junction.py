@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from toolkit.base.arrays import Array
 from toolkit.positioning.branch import Cut
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tube import Tube
@@ -20,9 +21,10 @@ class Junction:
 
     along_m: float
     sigma_m: float
+    parent_radius_m: float
 
 
-def _line(tube: Tube, at_m: float, reach_m: float) -> tuple[np.ndarray, np.ndarray]:
+def _line(tube: Tube, at_m: float, reach_m: float) -> tuple[Array, Array]:
     """The axis's point and direction at a distance along it, also a little beyond its start."""
     low, high = max(at_m - reach_m, 0.0), max(at_m, 0.0) + reach_m
     first, here, last = (
@@ -52,14 +54,17 @@ def find_junction(tube: Tube, parent: Tube) -> Junction | None:
         return None
     outward /= sine
     sideways = np.cross(upward, outward)
-    miss_m, depth_sigma_m = abs(float(offset @ sideways)), float(np.hypot(tube.sigma_m(0), parent.sigma_m(nearest)))
+    miss_m, depth_sigma_m = (
+        abs(float(offset @ sideways)),
+        float(np.hypot(tube.station_sigma_m(0), parent.station_sigma_m(nearest))),
+    )
     miss_m = max(miss_m - 2 * depth_sigma_m * abs(sideways[2]) - 0.002, 0.0)
     if miss_m > P["miss"] * radius_m:
         return None
     along_m = (np.sqrt(radius_m**2 - miss_m**2) - offset @ outward) / sine
     if not -(2 * radius_m + 0.02) < along_m < radius_m / sine + 0.01:
         return None
-    return Junction(float(along_m), float(np.hypot(depth_sigma_m * outward[2], 0.001) / sine))
+    return Junction(float(along_m), float(np.hypot(depth_sigma_m * outward[2], 0.001) / sine), radius_m)
 
 
 def place_cut(tube: Tube, junction: Junction, settings: TraceSettings) -> Cut | None:
@@ -72,4 +77,6 @@ def place_cut(tube: Tube, junction: Junction, settings: TraceSettings) -> Cut | 
     if diameter_mm > settings.max_diameter_mm:
         return None
     point, direction = _line(tube, at_m, P["fit"])
-    return Cut(point, direction, diameter_mm, float(np.hypot(junction.sigma_m, tube.sigma_m(station))))
+    return Cut(
+        point, direction, diameter_mm, float(np.hypot(junction.sigma_m, tube.station_sigma_m(station)))
+    )

@@ -1,4 +1,7 @@
-"""One limb, from its curve to a tube or to the reason that there is none."""
+"""One limb, from its curve to a tube or to the reason that there is none.
+
+The limits were set on hard simulated scenes, so that a wrong distance is far rarer than a refusal.
+"""
 
 import numpy as np
 
@@ -6,37 +9,62 @@ from toolkit.base.arrays import Array
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Status
 from toolkit.positioning.trace.curve import Curve, middle
-from toolkit.positioning.trace.refine import refine
-from toolkit.positioning.trace.search import search
+from toolkit.positioning.trace.refine import RED_VIEW, Fit, refine
+from toolkit.positioning.trace.search import UNSEEN_COST, Match, search
 from toolkit.positioning.trace.tube import Tube, build_tube
 
-LOG = []
+MAX_COST = UNSEEN_COST - 0.01
+MIN_IN_VIEW = 0.6  # of the limb's length, inside the right view
+MIN_AGREEMENT = 0.3
+MAX_SIGMA_PX = 0.27
+MIN_RIVAL, CLEAR_RIVAL = 1.1, 1.25  # the second best path's cost over the best one's
+SHARP_SIGMA_PX = 0.13  # a fit as sharp as this needs no clear lead
+POOR_COST, MIN_TEXTURE_AGREEMENT = 0.5, 0.15  # a poor match must be borne out by the bark's texture
+MIN_DISPARITY_PX = 1.0  # from infinity
 
 
 def colour_gain(pair: StereoPair) -> Array:
     """(3,) factors from the left view's colours to the right's."""
-    stride = max(len(pair.left) // 32, 1)
-    left, right = (view[::stride, ::stride].reshape(-1, 3).mean(axis=0) + 1 for view in (pair.left, pair.right))
+    stride = max(len(pair.left) // 24, 1)
+    left, right = (
+        np.einsum("ijk->k", v[::stride, ::stride], dtype=float) + 1 for v in (pair.left, pair.right)
+    )
     return np.clip(right / left, 0.5, 2.0)
 
 
 def trace_limb(pair: StereoPair, curve: Curve, gain: Array, range_px: tuple[float, float]) -> Tube | Status:
-    rig = pair.rig
-    dy_px = float(np.mean(pair.rows.at(curve.xy_px[len(curve) // 2])))
-    best, rival = search(pair.left, pair.right, curve, dy_px, gain, (int(range_px[0]) - 3, int(range_px[1]) + 4))
-    bulge_px = max(middle(best.disparity_px) + rig.doffs_px, 0) * curve.half_px / rig.fx_px
-    fit = refine(
-        pair.left, pair.right, curve, best.disparity_px, (dy_px, pair.rows.sigma_px), bulge_px,
-        rig.baseline_m / rig.fx_px, float(gain.mean()),
-    )
-    LOG.append((curve, best, rival, fit))
-    del LOG[:-50]
+    """The limb's tube, if both views bear it out within `range_px`."""
+    dy_px = float(pair.rows.at(curve.xy_px[len(curve) // 2]))
+    low, high = int(range_px[0]) - 3, int(range_px[1]) + 4
+    match = search(pair.left, pair.right, curve, dy_px, gain, (low, high))
+    if match.cost > POOR_COST or match.rival_cost < CLEAR_RIVAL * match.cost:
+        nearer = search(pair.left, pair.right, curve, dy_px, gain, (high, 2 * high - low))
+        if CLEAR_RIVAL * nearer.cost < match.cost:
+            return Status.OUT_OF_RANGE
+    x_px = (curve.xy_px[:, 0] - match.disparity_px)[curve.seen]
+    if ((x_px > 2) & (x_px < pair.rig.size_wh[0] - 3)).mean() < MIN_IN_VIEW:
+        return Status.HIDDEN
+    if match.cost > MAX_COST:
+        return Status.NO_MATCH
+    fit = refine(pair, curve, match.disparity_px, dy_px, float(gain.mean()))
     if fit is None:
         return Status.TOO_SMALL
-    if fit.bark_px.min() + rig.doffs_px < 1 or middle(fit.bark_px) > range_px[1]:
+    if fit.sigma_px > 0.75 * MAX_SIGMA_PX:  # wood as bright as its background may still differ in colour
+        second = refine(pair, curve, match.disparity_px, dy_px, 1.0, RED_VIEW)
+        fit = second if second and second.sigma_px < fit.sigma_px else fit
+    if fault := _fault(match, fit):
+        return fault
+    if fit.bark_px.min() + pair.rig.doffs_px < MIN_DISPARITY_PX or middle(fit.bark_px) > range_px[1] + 1:
         return Status.OUT_OF_RANGE
-    if best.cost > 0.75 or fit.info["rhox"] < 0.2:
-        return Status.NO_MATCH
-    if rival.cost < 1.04 * best.cost:
+    return build_tube(pair.rig, curve, fit.bark_px, fit.scatter_px)
+
+
+def _fault(match: Match, fit: Fit) -> Status | None:
+    poor = match.cost > POOR_COST
+    if fit.agreement < MIN_AGREEMENT or not fit.sigma_px < MAX_SIGMA_PX:
+        return Status.NO_MATCH if poor else Status.NO_TEXTURE
+    if match.rival_cost <= (MIN_RIVAL if fit.sigma_px < SHARP_SIGMA_PX else CLEAR_RIVAL) * match.cost + 0.005:
         return Status.AMBIGUOUS
-    return build_tube(rig, curve, fit.bark_px, fit.scatter_px)
+    if poor and fit.texture_agreement < MIN_TEXTURE_AGREEMENT:
+        return Status.NO_MATCH
+    return None

@@ -9,35 +9,41 @@ from toolkit.base.jit import kernel
 from toolkit.positioning.trace.curve import Curve
 from toolkit.positioning.trace.paths import between_columns, cheapest_path
 
-P = dict(window=5, clip=45.0, adw=0.6, step=0.25, out=0.7, eps=4.0, reach=0.0, lanes=5)
+_LANES = np.linspace(-1, 1, 5)  # across the limb
+WINDOW = 7  # stations to each side
+COLOUR_CLIP, COLOUR_COST = 45.0, 0.6  # levels summed over red, green and blue, and what that many cost
+NOISE_VARIANCE = 8.0  # keeps the correlation of two plain patches from being random
+STEP_COST = 0.35
+UNSEEN_COST = 0.7  # outside the right view: more than a true match pays, and less than a false one
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
-    """A path: (n,) disparities, what each station pays for it, and the mean cost with its steps."""
+class Match:
+    """(n,) disparities, their mean cost, and that of the best path that keeps clear of them."""
 
     disparity_px: Array
-    costs: Array
     cost: float
+    rival_cost: float
 
 
 @kernel
-def _sums(left: Array, right: Array, xy: Array, weights: Array, dy: float, gain: Array, high: int, count: int, clip: float) -> tuple[Array, Array]:
-    """Weighted sums over each station's lanes, for `count` disparities from `high` down.
+def _sums(
+    left: Array, right: Array, xy: Array, seen: Array, dy: float, gain: Array, high: int, count: int
+) -> tuple[Array, Array]:
+    """Sums over each station's lanes, for `count` disparities from `high` down.
 
     Of the left view (n, 3): 1, l and l * l. With the right view (n, 5, count): r, r * r, l * r, the
-    clipped colour difference, and the weight that falls inside the frame.
+    clipped colour difference, and the lanes that fall inside the frame.
     """
     height, width = right.shape[:2]
     own = np.zeros((len(xy), 3), np.float32)
     both = np.zeros((len(xy), 5, count), np.float32)
-    limit, quarter, level = np.float32(clip), np.float32(0.25), np.float32(100)
+    one, limit, quarter, level = np.float32(1), np.float32(COLOUR_CLIP), np.float32(0.25), np.float32(100)
     for i in range(len(xy)):
         for k in range(xy.shape[1]):
             # The right view is read at whole pixels, so the left one takes the fraction of a row.
             x, row = int(xy[i, k, 0] + 0.5), int(xy[i, k, 1] + dy + 0.5)
-            weight = np.float32(weights[i, k])
-            if weight == 0 or not (0 <= x < width and 0 <= row < height and 0 <= row - dy < height - 1):
+            if not (seen[i] and 0 <= x < width and 0 <= row < height and 0 <= row - dy < height - 1):
                 continue
             y = int(row - dy)
             below = row - dy - y
@@ -45,9 +51,9 @@ def _sums(left: Array, right: Array, xy: Array, weights: Array, dy: float, gain:
             green = np.float32(gain[1] * ((1 - below) * left[y, x, 1] + below * left[y + 1, x, 1]))
             blue = np.float32(gain[2] * ((1 - below) * left[y, x, 2] + below * left[y + 1, x, 2]))
             grey = (red + green + green + blue) * quarter - level
-            own[i, 0] += weight
-            own[i, 1] += weight * grey
-            own[i, 2] += weight * grey * grey
+            own[i, 0] += one
+            own[i, 1] += grey
+            own[i, 2] += grey * grey
             first, last = min(max(high - x, 0), count), max(min(width + high - x, count), 0)
             strip = right[row].reshape(-1)[3 * (x - high + first) :]
             plain, square, cross = both[i, 0, first:], both[i, 1, first:], both[i, 2, first:]
@@ -58,22 +64,22 @@ def _sums(left: Array, right: Array, xy: Array, weights: Array, dy: float, gain:
                 b = np.float32(strip[at + np.uint64(2)])
                 other = (r + g + g + b) * quarter - level
                 gap = abs(r - red) + abs(g - green) + abs(b - blue)
-                plain[j] += weight * other
-                square[j] += weight * other * other
-                cross[j] += weight * other * grey
-                differ[j] += weight * (gap if gap < limit else limit)
-                inside[j] += weight
+                plain[j] += other
+                square[j] += other * other
+                cross[j] += other * grey
+                differ[j] += gap if gap < limit else limit
+                inside[j] += one
     return own, both
 
 
 @kernel
-def _costs(own: Array, both: Array, window: int, clip: float, adw: float, outside: float, eps: float) -> Array:
+def _costs(own: Array, both: Array, window: int) -> Array:
     """(n, count): one less the ZNCC over a window of stations, plus the station's colour difference."""
     stations, count = len(own), both.shape[2]
     costs = np.zeros((stations, count), np.float32)
     mine, theirs = np.zeros(3, np.float32), np.zeros((3, count), np.float32)
     plain, square, cross = theirs[0], theirs[1], theirs[2]
-    noise, unseen, half = np.float32(eps), np.float32(outside), np.float32(0.5)
+    noise, unseen, half = np.float32(NOISE_VARIANCE), np.float32(UNSEEN_COST), np.float32(0.5)
     for i in range(-window, stations):
         for k, sign in ((i + window, np.float32(1)), (i - window - 1, np.float32(-1))):
             if 0 <= k < stations:
@@ -87,7 +93,7 @@ def _costs(own: Array, both: Array, window: int, clip: float, adw: float, outsid
         share = np.float32(1) / mine[0]
         mean = mine[1] * share
         spread = abs(mine[2] * share - mean * mean) + noise
-        scale, whole = np.float32(adw / (clip * own[i, 0])), np.float32(0.99) * own[i, 0]
+        scale, whole = np.float32(COLOUR_COST / (COLOUR_CLIP * own[i, 0])), np.float32(0.99) * own[i, 0]
         differ, inside, row = both[i, 3], both[i, 4], costs[i]
         for j in range(count):
             other = plain[j] * share
@@ -98,25 +104,29 @@ def _costs(own: Array, both: Array, window: int, clip: float, adw: float, outsid
     return costs
 
 
-def search(
-    left: Array, right: Array, curve: Curve, dy_px: float, gain: Array, range_px: tuple[int, int]
-) -> tuple[Candidate, Candidate]:
-    """The best path within `range_px`, and the best one that keeps clear of it.
+def cost_table(
+    left: Array, right: Array, curve: Curve, dy_px: float, gain: Array, range_px: tuple[int, int], window: int
+) -> Array:
+    """(n, k) costs for each station, from the top of `range_px` down.
 
     `dy_px` is y_right - y_left, and `gain` (3,) takes the left view's colours to the right's.
     """
     low, high = range_px
-    across = np.linspace(-1, 1, P["lanes"]) * np.maximum(curve.half_px + P["reach"] - 0.5, 1.0)[:, None]
-    xy = curve.xy_px[:, None] + across[..., None] * curve.normal[:, None]
-    weights = np.repeat(curve.seen[:, None] * 1.0, P["lanes"], axis=1)
-    own, both = _sums(left, right, xy, weights, dy_px, gain, high, high - low + 1, P["clip"])
-    costs = _costs(own, both, P["window"], P["clip"], P["adw"], P["out"], P["eps"])
-    rows = np.arange(len(curve))
+    # The lanes keep off the silhouette, and near enough to the middle for the bulge not to matter.
+    reach = np.minimum(np.maximum(curve.half_px - 1.5, 1.0), 14 + 0.25 * curve.half_px)
+    xy = curve.xy_px[:, None] + _LANES[:, None] * (reach[:, None] * curve.normal)[:, None]
+    return _costs(*_sums(left, right, xy, curve.seen, dy_px, gain, high, high - low + 1), window)
 
-    def candidate() -> tuple[Candidate, Array]:
-        path, total = cheapest_path(costs, P["step"])
-        return Candidate(high - between_columns(costs, path), costs[rows, path], total / curve.seen.sum()), path
 
-    best, path = candidate()
-    costs[rows[:, None], np.clip(path[:, None] + np.arange(-2, 3), 0, high - low)] = 10 * curve.seen[:, None]
-    return best, candidate()[0]
+def search(
+    left: Array, right: Array, curve: Curve, dy_px: float, gain: Array, range_px: tuple[int, int]
+) -> Match:
+    """The best smooth path within `range_px`."""
+    low, high = range_px
+    costs = cost_table(left, right, curve, dy_px, gain, range_px, WINDOW)
+    path, total = cheapest_path(costs, STEP_COST)
+    disparity_px = high - between_columns(costs, path)
+    beside = np.minimum(np.maximum(path[:, None] + np.arange(-2, 3), 0), high - low)
+    costs[np.arange(len(curve))[:, None], beside] = 10 * curve.seen[:, None]
+    seen = int(curve.seen.sum())
+    return Match(disparity_px, total / seen, cheapest_path(costs, STEP_COST)[1] / seen)

@@ -1,70 +1,113 @@
 """From outlines to branches: traces each limb, finds each branch's root, and places the cuts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from toolkit.annotations.outline import TRUNK, Outline
+from toolkit.base.defaults import REACH_M
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.trace.centre_line import centre_lines
 from toolkit.positioning.trace.curve import middle
 from toolkit.positioning.trace.edges import snap_to_edges
-from toolkit.positioning.trace.junction import P, Junction, find_junction, place_cut
+from toolkit.positioning.trace.junction import Junction, find_junction, place_cut
 from toolkit.positioning.trace.limb import colour_gain, trace_limb
+from toolkit.positioning.trace.parent import find_parent
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tube import Tube
 
-AXIS_STRIDE = 3
+MAX_SIGMA_M = 0.009  # within reach; further out, only the limit in pixels holds
+LOST_LIMB_SIGMA_M = 0.08  # how far from the rest a limb that could not be measured may lie
+MIN_TAPER = 0.93  # a root is not clearly thinner than its tip
+AXIS_STRIDE = 3  # stations for each point of a reported axis
+
+
+@dataclass(frozen=True)
+class _Wood:
+    """The measured limbs of one outline, the main one first, and their mean depth."""
+
+    tubes: list[Tube]
+    distance_m: float
+    sigma_m: float
 
 
 def trace_branches(pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings) -> list[Branch]:
     """A Branch for each outline that is no trunk, in order. Outlines are in the rectified left view."""
-    gain, range_px = colour_gain(pair), pair.rig.disparity_range_px(settings.nearest_m)
+    tracer = _Tracer(pair, outlines, settings)
+    return [tracer.branch(index) for index, outline in enumerate(outlines) if outline.label != TRUNK]
 
-    def trace(outline: Outline) -> list[Tube] | Status:
-        tubes = []
-        for curve in centre_lines(outline, pair.rig.size_wh):
-            limb = trace_limb(pair, snap_to_edges(pair.left, curve), gain, range_px)
+
+class _Tracer:
+    """Measures each outline of a pair once, and a trunk only if a branch ends on it."""
+
+    def __init__(self, pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings) -> None:
+        self._pair, self._outlines, self._settings = pair, outlines, settings
+        self._gain = colour_gain(pair)
+        self._range_px = pair.rig.disparity_range_px(settings.nearest_m)
+        self._bounds_px = np.array([outline.bounds_px for outline in outlines])
+        self._measured: dict[int, _Wood | Status] = {}
+
+    def branch(self, index: int) -> Branch:
+        wood = self._wood(index)
+        if isinstance(wood, Status):
+            return Branch(wood)
+        if wood.sigma_m > MAX_SIGMA_M and wood.distance_m - 2 * wood.sigma_m < REACH_M:
+            return Branch(Status.IMPRECISE)
+        main, junction = self._rooted(index, wood.tubes[0])
+        kept = np.linspace(0, len(main.axis_m) - 1, len(main.axis_m) // AXIS_STRIDE).astype(int)
+        return Branch(
+            Status.OK,
+            distance_m=wood.distance_m,
+            sigma_m=wood.sigma_m,
+            diameter_mm=2000 * middle(main.radius_m[main.curve.seen]),
+            axis_m=main.axis_m[kept],
+            radius_m=main.radius_m[kept],
+            forks_m=tuple(tube.axis_m[::AXIS_STRIDE] for tube in wood.tubes[1:]),
+            cut=junction and place_cut(main, junction, self._settings),
+        )
+
+    def _wood(self, index: int) -> _Wood | Status:
+        if index not in self._measured:
+            self._measured[index] = self._measure(self._outlines[index])
+        return self._measured[index]
+
+    def _measure(self, outline: Outline) -> _Wood | Status:
+        curves, tubes = centre_lines(outline, self._pair.rig.size_wh), []
+        for curve in curves:
+            limb = trace_limb(self._pair, snap_to_edges(self._pair.left, curve), self._gain, self._range_px)
             if isinstance(limb, Tube):
                 tubes.append(limb)
             elif not tubes:
                 return limb
-        return tubes or Status.TOO_SMALL
+        if not tubes:
+            return Status.TOO_SMALL
+        lengths_px = np.array([tube.curve.seen_px for tube in tubes])
+        lost = (
+            1 - lengths_px.sum() / sum(curve.seen_px for curve in curves) if len(tubes) < len(curves) else 0
+        )
+        distance_m, sigma_m = lengths_px @ [(t.distance_m, t.sigma_m) for t in tubes] / lengths_px.sum()
+        return _Wood(tubes, float(distance_m), float(np.hypot(sigma_m, lost * LOST_LIMB_SIGMA_M)))
 
-    traced = [trace(outline) for outline in outlines]
-    wood = [(i, tube) for i, tubes in enumerate(traced) if isinstance(tubes, list) for tube in tubes]
-    return [
-        _branch(tubes, [tube for j, tube in wood if j != i], settings) if isinstance(tubes, list) else Branch(tubes)
-        for i, tubes in enumerate(traced)
-        if outlines[i].label != TRUNK
-    ]
+    def _neighbours(self, index: int, tube: Tube) -> Iterator[Tube]:
+        """The other outlines' tubes that may lie at the start of `tube`."""
+        start_px, reach_px = tube.curve.xy_px[0], 0.05 * self._pair.rig.fx_px / tube.bark_m[0]
+        near = (self._bounds_px[:, :2] < start_px + reach_px) & (self._bounds_px[:, 2:] > start_px - reach_px)
+        for other in np.flatnonzero(near.all(axis=1)).tolist():
+            if other != index and isinstance(wood := self._wood(other), _Wood):
+                yield from wood.tubes
 
-
-def _rooted(tube: Tube, others: list[Tube]) -> tuple[Tube, Junction | None]:
-    """The tube root first: from its junction, or else from its thicker end."""
-    ends = [tube, tube.reversed()] if tube.taper >= 1 else [tube.reversed(), tube]
-    for end in ends:
-        junctions = [j for other in others if end.taper > P["taper"] and (j := find_junction(end, other))]
-        if junctions:
-            return end, max(junctions, key=lambda junction: junction.along_m)
-    return ends[0], None
-
-
-def _branch(tubes: list[Tube], others: list[Tube], settings: TraceSettings) -> Branch:
-    main, junction = _rooted(tubes[0], others)
-    shares = [tube.curve.seen * tube.curve.step_px for tube in tubes]
-    length_px = sum(share.sum() for share in shares)
-    distance_m = sum(share @ tube.bark_m for share, tube in zip(shares, tubes, strict=True)) / length_px
-    sigma_m = sum(np.linalg.norm(share @ tube.scatter_m) for share, tube in zip(shares, tubes, strict=True))
-    kept = np.linspace(0, len(main.axis_m) - 1, len(main.axis_m) // AXIS_STRIDE).astype(int)
-    return Branch(
-        Status.OK,
-        distance_m=float(distance_m),
-        sigma_m=float(sigma_m / length_px),
-        diameter_mm=2000 * middle(main.radius_m[main.curve.seen]),
-        axis_m=main.axis_m[kept],
-        radius_m=main.radius_m[kept],
-        forks_m=tuple(tube.axis_m[::AXIS_STRIDE] for tube in tubes[1:]),
-        cut=junction and place_cut(main, junction, settings),
-    )
+    def _rooted(self, index: int, tube: Tube) -> tuple[Tube, Junction | None]:
+        """The tube root first: from its junction, or else from its thicker end."""
+        ends = sorted((tube, tube.reversed()), key=lambda end: -end.taper)
+        roots = [end for end in ends if end.taper > MIN_TAPER]
+        for root in roots:
+            junctions = [j for other in self._neighbours(index, root) if (j := find_junction(root, other))]
+            if junctions:
+                return root, max(junctions, key=lambda junction: junction.parent_radius_m)
+        for root in roots if tube.distance_m < REACH_M else ():
+            parent = find_parent(self._pair, root, self._gain)
+            if parent and (junction := find_junction(root, parent)):
+                return root, junction
+        return ends[0], None

@@ -30,13 +30,28 @@ class Tube:
         """(n,) distances along the axis."""
         return arc_lengths(self.axis_m)
 
-    def sigma_m(self, station: int) -> float:
+    @property
+    def distance_m(self) -> float:
+        """The mean depth of the bark, over the centre line's length in the image."""
+        return float(self.bark_m[self.curve.seen].mean())
+
+    @cached_property
+    def sigma_m(self) -> float:
+        """The standard deviation of `distance_m`, with the doubt about which stretch of a slanted limb shows."""
+        curve = self.curve
+        doubt = (curve.half_px.mean() + 2) / (2 * curve.seen_px) + 0.1 * (1 - curve.seen.mean())
+        matching_m = np.linalg.norm(curve.seen @ self.scatter_m) / curve.seen.sum()
+        return float(np.hypot(matching_m, np.ptp(self.bark_m) * min(doubt, 0.3)))
+
+    def station_sigma_m(self, station: int) -> float:
         """The standard deviation of one station's depth."""
         return float(np.linalg.norm(self.scatter_m[station]))
 
     def reversed(self) -> "Tube":
         curve = Curve(*(a[::-1].copy() for a in (self.curve.xy_px, self.curve.half_px, self.curve.seen)))
-        return Tube(curve, *(a[::-1].copy() for a in (self.axis_m, self.radius_m, self.bark_m, self.scatter_m)))
+        return Tube(
+            curve, *(a[::-1].copy() for a in (self.axis_m, self.radius_m, self.bark_m, self.scatter_m))
+        )
 
     @cached_property
     def taper(self) -> float:
