@@ -18,6 +18,7 @@ from toolkit.base.errors import ToolkitError
 
 # Each is a module of this package with `comparisons() -> list[Comparison]`.
 FEATURES = (
+    "dataset",
     "camera",
     "disparity",
     "locate",
@@ -72,14 +73,14 @@ class Timing:
     skipped: str | None = None
 
 
-def run_feature(feature: str, repeats: int = 5, quick: bool = False) -> Iterator[list[Timing]]:
-    """The timings of each of a feature's comparisons, peers first."""
-    comparisons = _comparisons(feature)
+def run_module(module: str, repeats: int = 5, quick: bool = False) -> Iterator[list[Timing]]:
+    """The timings of each of a module's comparisons, peers first."""
+    comparisons = _comparisons(module)
     with tempfile.TemporaryDirectory(prefix="bt-bench-") as scratch:
         for index, comparison in enumerate(comparisons):
             if quick and comparison.large:
                 continue
-            place = (feature, index, Path(scratch))
+            place = (module, index, Path(scratch))
             failure = _apart(_prepare, *place) if comparison.prepare else {}
             yield with_speed_ups(
                 [
@@ -102,14 +103,14 @@ def with_speed_ups(timings: list[Timing]) -> list[Timing]:
     ]
 
 
-def check_feature(feature: str) -> None:
+def module_of(feature: str) -> str:
     if feature not in FEATURES:
         raise ToolkitError(f"There is no benchmark '{feature}'. Choose from: {', '.join(FEATURES)}.")
+    return f"{__package__}.{feature}"
 
 
-def _comparisons(feature: str) -> list[Comparison]:
-    check_feature(feature)
-    return import_module(f"{__package__}.{feature}").comparisons()
+def _comparisons(module: str) -> list[Comparison]:
+    return import_module(module).comparisons()
 
 
 def _apart(function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
@@ -128,14 +129,14 @@ def _start_worker() -> None:
     os.dup2(2, 1)
 
 
-def _prepare(feature: str, index: int, scratch: Path) -> dict[str, Any]:
-    if prepare := _comparisons(feature)[index].prepare:
+def _prepare(module: str, index: int, scratch: Path) -> dict[str, Any]:
+    if prepare := _comparisons(module)[index].prepare:
         prepare(scratch)
     return {}
 
 
-def _measure(feature: str, index: int, scratch: Path, name: str, repeats: int) -> dict[str, Any]:
-    comparison = _comparisons(feature)[index]
+def _measure(module: str, index: int, scratch: Path, name: str, repeats: int) -> dict[str, Any]:
+    comparison = _comparisons(module)[index]
     work = {**comparison.peers, **comparison.ours}[name](scratch)
     if comparison.warm_up:
         work()
@@ -168,5 +169,9 @@ def _peak_mb() -> float:
         return psutil.Process().memory_info().peak_wset / 1e6
     import resource
 
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    own, children = (
+        resource.getrusage(w).ru_maxrss for w in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    )
+    if sys.platform == "linux":  # where ru_maxrss starts at the peak of the parent process
+        own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return max(own, children) * (1 if sys.platform == "darwin" else 1024) / 1e6
