@@ -29,9 +29,7 @@ def test_outlines_land_on_the_right_views_truth(shots):
                 truth.mask(shot.rig.size_wh),
             )
             ious.append((found & wanted).sum() / (found | wanted).sum())
-    print(
-        f"{len(ious)} outlines: median IoU {np.median(ious):.3f}, quartile {np.percentile(ious, 25):.3f}"
-    )
+    print(f"{len(ious)} outlines: median IoU {np.median(ious):.3f}, quartile {np.percentile(ious, 25):.3f}")
     assert np.median(ious) >= 0.85
 
 

@@ -178,10 +178,9 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Put a label export's outlines onto the pairs that they were drawn on."""
-    from toolkit.annotations.classes import for_dataset, parse_class_map
-    from toolkit.annotations.read import read_labels
+    from toolkit.annotations.classes import parse_class_map
     from toolkit.datasets.ingest.add import Adder, AddSettings
-    from toolkit.datasets.ingest.labels import import_labels
+    from toolkit.datasets.ingest.labels import import_labels, read_export
     from toolkit.datasets.store import Dataset
 
     path = dataset or defaults.DATASET
@@ -189,12 +188,11 @@ def import_(
     pairs = Dataset.open(path).pairs() if Dataset.exists(path) else []
     sizes = {pair.size_wh for pair in pairs}
     size_wh = parse_size(size) or (sizes.pop() if len(sizes) == 1 else None)
-    labels = read_labels(source, images=images, size_wh=size_wh, mask_values=mask_values)
-    labels = for_dataset(labels, parse_class_map(class_map), str(source))
-    adder.tally.notes += labels.notes
-    unmatched = (
-        import_labels(adder.dataset, labels.images, adder.tally, overwrite) if pairs else labels.images
+    mapping = parse_class_map(class_map)
+    labelled = read_export(
+        source, adder.tally, mapping, images=images, size_wh=size_wh, mask_values=mask_values
     )
+    unmatched = import_labels(adder.dataset, labelled, adder.tally, overwrite) if pairs else labelled
     if any(pair.is_stereo for pair in pairs):
         for image in unmatched:
             adder.tally.refuse(

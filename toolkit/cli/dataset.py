@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +20,6 @@ from toolkit.cli.simulate import simulate
 from toolkit.cli.tallies import PairsArgument, named_pairs, report
 
 if TYPE_CHECKING:
-    from toolkit.annotations.labelset import LabelledImage
     from toolkit.datasets.store import StoredPair
 
 app = typer.Typer(name="dataset", help="Make, fill and inspect a data set.", no_args_is_help=True)
@@ -77,11 +77,10 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Add stereo pairs or single views, with the calibration and labels that lie beside them."""
-    from toolkit.annotations.classes import for_dataset, parse_class_map
-    from toolkit.annotations.read import read_labels
+    from toolkit.annotations.classes import parse_class_map
     from toolkit.base.images import IMAGE_SUFFIXES
     from toolkit.datasets.ingest.add import Adder, AddSettings
-    from toolkit.datasets.ingest.labels import import_labels
+    from toolkit.datasets.ingest.labels import import_labels, read_export
     from toolkit.datasets.store import Dataset
 
     if missing := [source for source in sources if not source.exists()]:
@@ -105,14 +104,9 @@ def add(
         update,
     )
     adder = Adder(path, settings)
-
-    def read(export: Path, folder: Path | None) -> list[LabelledImage]:
-        found = for_dataset(read_labels(export, images=folder, mask_values=mask_values), mapping, str(export))
-        adder.tally.notes += found.notes
-        return found.images
-
+    read = partial(read_export, tally=adder.tally, class_map=mapping, mask_values=mask_values)
     folder = sources[0] if len(sources) == 1 and sources[0].is_dir() else None
-    labelled = read(labels, images or folder) if labels else []
+    labelled = read(labels, images=images or folder) if labels else []
     adder.add_images(
         [source for source in sources if source.is_file() and source.suffix.lower() in IMAGE_SUFFIXES]
     )
@@ -121,7 +115,7 @@ def add(
         if Dataset.exists(source):
             adder.add_dataset(Dataset.open(source))
         elif not source.is_dir() and source.suffix.lower() not in IMAGE_SUFFIXES:
-            adder.add_labelled(read(source, images))
+            adder.add_labelled(read(source, images=images))
     if labelled and Dataset.exists(path):
         for image in import_labels(adder.dataset, labelled, adder.tally):
             adder.tally.notes.append(f"{image.name}: labelled, but not among the images")

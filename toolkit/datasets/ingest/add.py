@@ -8,12 +8,11 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from toolkit.annotations.classes import ClassMap, for_dataset
+from toolkit.annotations.classes import ClassMap
 from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.names import parts_of, stem_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.read import read_labels
-from toolkit.base import console, files, images
+from toolkit.base import console, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.calibration import read_calibration
@@ -21,7 +20,7 @@ from toolkit.camera.formats.native import rig_to_json
 from toolkit.camera.pair import prepare_pair, read_views
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.ingest import companions, layout
-from toolkit.datasets.ingest.labels import split_frame_outlines
+from toolkit.datasets.ingest.labels import image_file, split_frame_outlines
 from toolkit.datasets.ingest.layout import Shot
 from toolkit.datasets.records import VIEWS, View
 from toolkit.datasets.similar import pixel_digest
@@ -192,17 +191,7 @@ class Adder:
         return rig.as_rectified() if self._settings.rectified else rig
 
     def _outlines_beside(self, image: Path, size_wh: tuple[int, int]) -> list[Outline] | None:
-        """The outlines in a LabelMe file of the image's name."""
-        path = image.with_suffix(".json")
-        if not path.is_file() or '"shapes"' not in files.read_text(path):
-            return None
-        labels = for_dataset(read_labels(path, size_wh=size_wh), self._settings.class_map, str(path))
-        if labels.images[0].size_wh != size_wh:
-            raise ToolkitError(
-                f"{path} was drawn on an image of another size. Remove it, or label this image."
-            )
-        self.tally.notes += labels.notes
-        return labels.images[0].outlines
+        return companions.read_outlines_beside(image, size_wh, self._settings.class_map, self.tally.notes)
 
     def _revisit(
         self,
@@ -243,20 +232,20 @@ class Adder:
         return outcome
 
     def _add_labelled(self, image: LabelledImage, keep_split: bool) -> str:
-        if image.path is None:
-            raise ToolkitError("its image was not found. Give the folder with --images.")
-        pixels = images.read_image(image.path)
-        if known := self._find([pixel_digest(pixels)]):
-            return self._revisit(known, [pixels], None, {"left": image.outlines})
-        return self._store(
-            image.path,
-            None,
-            None,
-            name=stem_of(parts_of(image.name)[-1]),
-            split=image.split if keep_split else None,
-            outlines={"left": image.outlines},
-            sources={"left": "/".join(parts_of(image.name)[-3:])},
-        )
+        with image_file(image) as path:
+            if path is None:
+                raise ToolkitError("its image was not found. Give the folder with --images.")
+            if known := self._find([pixel_digest(images.read_image(path))]):
+                return self._revisit(known, [], None, {"left": image.outlines})
+            return self._store(
+                path,
+                None,
+                None,
+                name=stem_of(parts_of(image.name)[-1]),
+                split=image.split if keep_split else None,
+                outlines={"left": image.outlines},
+                sources={"left": "/".join(parts_of(image.name)[-3:])},
+            )
 
     def _copy(self, pair: StoredPair) -> str:
         outlines = {v: o for v in pair.views if (o := pair.outlines(v, drafts=True)) is not None}

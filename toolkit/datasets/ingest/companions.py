@@ -1,4 +1,4 @@
-"""The files that lie beside a pair's images: calibration, true disparity and known branches."""
+"""The files that lie beside a pair's images: calibration, outlines, true disparity and known branches."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from toolkit.annotations import tidy
+from toolkit.annotations.classes import ClassMap, for_dataset
+from toolkit.annotations.formats import labelme
+from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.outline import BRANCH, Outline
+from toolkit.annotations.reading import Reading
 from toolkit.base import files, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
@@ -53,6 +58,29 @@ class Truth(Record):
             for at_px, known in zip(points_px, self.branches, strict=True)
             if at_px is not None
         ]
+
+
+def read_outlines_beside(
+    image: Path, size_wh: tuple[int, int], class_map: ClassMap, notes: list[str]
+) -> list[Outline] | None:
+    """The outlines in a LabelMe file of the image's name, if there is one."""
+    path = image.with_suffix(".json")
+    if not path.is_file() or not labelme.recognises(content := files.read_json(path)):
+        return None
+    reading = Reading(size_wh=size_wh)
+    with reading.parsing(path, "LabelMe"):
+        labelme.read(content, path, reading)
+    tidy.drop_boxes(reading.sheets)
+    (sheet,) = reading.sheets
+    sheet.path, sheet.file_size_wh = image, size_wh
+    tidy.fit_to_image(sheet)
+    tidy.mend_outlines([sheet])
+    if sheet.size_wh != size_wh:
+        raise ToolkitError(f"{path} was drawn on an image of another shape. Remove it, or label this image.")
+    labels = LabelSet([LabelledImage(sheet.name, size_wh, sheet.outlines)], reading.notes)
+    labels = for_dataset(labels, class_map, "Its label file")
+    notes += labels.notes
+    return labels.images[0].outlines
 
 
 def read_truth(left: Path) -> Truth | None:

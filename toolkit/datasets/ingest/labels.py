@@ -1,15 +1,22 @@
 """Puts the outlines of a label export onto the stored views that they were drawn on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from toolkit.annotations.classes import ClassMap, for_dataset, mask_meaning
 from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.outline import Outline
-from toolkit.base import console, images
+from toolkit.annotations.read import read_labels
+from toolkit.annotations.reading import IMAGE_NOT_FOUND
+from toolkit.base import console
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.base.images import read_image
 from toolkit.camera.pair import split_frame
 from toolkit.datasets.ingest.names import StoredView, ViewIndex
 from toolkit.datasets.records import View
@@ -17,6 +24,36 @@ from toolkit.datasets.similar import is_copy, pixel_digest
 from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import StoredPair
 from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
+
+
+def read_export(
+    path: Path,
+    tally: Tally,
+    class_map: ClassMap,
+    *,
+    images: Path | None = None,
+    size_wh: tuple[int, int] | None = None,
+    mask_values: str | None = None,
+) -> list[LabelledImage]:
+    """An export's images with only branches and trunks. A missing image file is no fault here."""
+    labels = read_labels(
+        path, images=images, size_wh=size_wh, mask_values=mask_values or mask_meaning(class_map)
+    )
+    labels = for_dataset(labels, class_map, str(path))
+    tally.notes += [text for text in labels.notes if not text.endswith(IMAGE_NOT_FOUND)]
+    return labels.images
+
+
+@contextmanager
+def image_file(image: LabelledImage) -> Iterator[Path | None]:
+    """The labelled image's file, which is a temporary one where only the label file holds it."""
+    if image.embedded is None:
+        yield image.path
+        return
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "embedded")
+        path.write_bytes(image.embedded)
+        yield path
 
 
 def import_labels(
@@ -85,8 +122,9 @@ class _Matcher:
         if not self._by_digest:
             return {}
         found = self._by_name.find(image.name)
-        if image.path is not None:
-            pixels = images.read_image(image.path)
+        with image_file(image) as path:
+            pixels = None if path is None else read_image(path)
+        if pixels is not None:
             if exact := self._by_digest.get(pixel_digest(pixels)):
                 return dict.fromkeys(exact, image.outlines)
             found = [target for target in found if _shows(target, pixels)]

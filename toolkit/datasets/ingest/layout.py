@@ -34,7 +34,7 @@ _FOLDERS_ONLY = ("image_", "colored_")
 _LEFT_WORD = re.compile(r"(?i:left)|(?<![A-Za-z])[Ll](?![A-Za-z])|(?<=[a-z])L(?![A-Za-z])")
 _SIDE_WORD = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
 _TRUTH_FOLDER = re.compile(
-    r"disp(arity|arities)?|disp_(occ|noc).*|masks?|labels|occlusions?|depths?|obj_map|flow_.*|segmentation.*"
+    r"disp(arity|arities)?|disp_(occ|noc).*|masks?|labels|layers|occlusions?|depths?|obj_map|flow_.*|segmentation.*"
 )
 _TRUTH_FILE = re.compile(r"(disp|disparity|depth|mask)[-_]?\d*(gt|nocc)?|.*[-_.](mask|disp|disparity|depth)")
 _DISTANCE = re.compile(r"(?<![\d.,])(?<!\d[_p])(\d+(?:[.,p]\d+)?) ?(m|cm)(?![a-z\d])|^(\d_\d+)(m)$", re.I)
