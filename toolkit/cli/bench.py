@@ -24,14 +24,13 @@ def bench(
 ) -> None:
     """Time and peak memory of each feature, beside its peer."""
     from toolkit.base.files import write_json
-    from toolkit.evaluation.bench.harness import FEATURES, check_feature, run_feature
+    from toolkit.evaluation.bench.harness import FEATURES, module_of, run_module
     from toolkit.evaluation.machine import describe_machine
 
-    for feature in features or ():
-        check_feature(feature)
+    modules = {feature: module_of(feature) for feature in features or FEATURES}
     timings = []
-    for feature in features or FEATURES:
-        for group in run_feature(feature, count, quick):
+    for feature, module in modules.items():
+        for group in run_module(module, count, quick):
             note(f"Timed {feature}: {group[0].job}, {group[0].size}")
             timings += group
     results = {"machine": describe_machine(), "timings": timings}

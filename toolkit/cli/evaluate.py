@@ -103,6 +103,7 @@ def _show(results: dict[str, Any]) -> None:
         }
     columns = {name: (name, "") for name in ("segmentor", "matcher", "method")} | columns
     columns |= {name: (name, "d") for name in ("measured", "refused", "missed", "false")}
+    columns["false_with_distance"] = ("false, measured", "d")
     table(
         [title for title, _ in columns.values()],
         [

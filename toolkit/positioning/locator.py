@@ -81,12 +81,15 @@ class Locator:
         self.to_tool = None if to_tool is None else rigid_transform(to_tool)
         self._settings = TraceSettings(nearest_m, stand_off_mm, max_diameter_mm)
         self._seg = seg
-        self._method = Method()
+        fusion = FusionSettings(
+            "polygon" if method == "polygon" else "centroid", spacing_px, neighbours, mad_k
+        )
         if method != "trace":
-            fusion = FusionSettings(
-                "centroid" if method == "centroid" else "polygon", spacing_px, neighbours, mad_k
-            )
             self._method = Method(stereo if callable(stereo) else build_matcher(stereo), fusion)
+        elif fusion == FusionSettings():
+            self._method = Method()
+        else:
+            raise ToolkitError("m, k and the spacing are not the tracer's: add --method centroid or polygon.")
 
     @cached_property
     def segmentor(self) -> Segmentor:
