@@ -30,4 +30,4 @@ detectron2: setup .venv/detectron2/bin/python
 
 .venv/detectron2/bin/python:
 	@command -v $(MICROMAMBA) >/dev/null || { echo "detectron2 comes from conda-forge: install micromamba, or run make detectron2 MICROMAMBA=conda"; exit 1; }
-	$(MICROMAMBA) create --yes --quiet --prefix "$(CURDIR)/.venv/detectron2" --override-channels --channel conda-forge python=3.12 'detectron2=0.6=$(DETECTRON2_BUILD)*'
+	$(MICROMAMBA) create --yes --quiet --prefix "$(CURDIR)/.venv/detectron2" --override-channels --channel conda-forge python=3.12 'setuptools<82' 'detectron2=0.6=$(DETECTRON2_BUILD)*'

@@ -35,7 +35,7 @@ def _as_ring(points: Any) -> Array:
         return ring.reshape(0, 2)
     if ring.ndim != 2 or ring.shape[1] != 2:
         raise ToolkitError(f"A polygon must be an (n, 2) array of x and y, not one of shape {ring.shape}.")
-    if not np.abs(ring).max() <= MAX_COORDINATE_PX:
+    if not np.vdot(ring, ring) <= MAX_COORDINATE_PX**2 and not np.abs(ring).max() <= MAX_COORDINATE_PX:
         raise ToolkitError("A polygon has a point that is no number or a million pixels away: redraw it.")
     return ring
 

@@ -9,7 +9,7 @@ from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
 
 STATION_PX = 2.0
-MIN_STATIONS, MAX_STATIONS = 24, 300
+MIN_STATIONS, MAX_STATIONS = 24, 240
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Curve:
     @property
     def seen_px(self) -> float:
         """The length that is in view."""
-        return self.length_px * float(self.seen.mean())
+        return self.length_px * np.count_nonzero(self.seen) / len(self)
 
     @cached_property
     def normal(self) -> Array:
@@ -125,15 +125,20 @@ def smooth(values: Array, weights: Array, span: float) -> Array:
     return result[:count]
 
 
+@kernel
 def smooth_robustly(values: Array, weights: Array, span: float, tolerance: float) -> Array:
     """(n,) values smoothed so that those further off than `tolerance` hardly count."""
-    column = np.ascontiguousarray(values).reshape(-1, 1)
+    column, trust = values.copy().reshape(-1, 1), weights.copy()
     fit = smooth(column, weights, 2.0 * span)
     for _ in range(2):
-        fit = smooth(column, weights / (1 + ((values - fit[:, 0]) / tolerance) ** 2), float(span))
-    return fit[:, 0]
+        for i in range(len(values)):
+            trust[i] = weights[i] / (1 + ((values[i] - fit[i, 0]) / tolerance) ** 2)
+        fit = smooth(column, trust, span)
+    return fit.reshape(-1)
 
 
 def middle(values: Array) -> float:
     """The median, at a tenth of NumPy's overhead on short arrays."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    ranked = values.copy()
+    ranked.sort()
+    return float(ranked[len(ranked) // 2])

@@ -15,8 +15,8 @@ from toolkit.positioning.trace.tube import Tube, build_tube
 
 MAX_COST = UNSEEN_COST - 0.01
 MIN_IN_VIEW = 0.6  # of the limb's length, inside the right view
-MIN_AGREEMENT = 0.3
-MAX_SIGMA_PX = 0.27
+MIN_AGREEMENT = 0.25
+MAX_SIGMA_PX = 0.25
 MIN_RIVAL, CLEAR_RIVAL = 1.1, 1.25  # the second best path's cost over the best one's
 SHARP_SIGMA_PX = 0.13  # a fit as sharp as this needs no clear lead
 POOR_COST, MIN_TEXTURE_AGREEMENT = 0.5, 0.15  # a poor match must be borne out by the bark's texture

@@ -19,7 +19,8 @@ from toolkit.positioning.trace import samples as pixels
 from toolkit.positioning.trace.curve import Curve, middle, smooth_robustly
 from toolkit.positioning.trace.samples import BULGE, GREY, SLOPE_X, SLOPE_Y, STATION, WEIGHT, ZONE
 
-SAMPLES = 2200  # the most pixels read on one limb
+MIN_SAMPLES, SAMPLES = 1500, 5000  # pixels read on one limb
+FULL_EFFORT_PX = 46.0  # the disparity from which down the most are read
 SPAN_PX = 40.0  # between knots
 CAUCHY = 1.2  # a difference of this many standard deviations halves a pixel's weight
 
@@ -28,13 +29,14 @@ BEND_PER_M = 3.0
 CROOKED = 4.0  # bending in depth, for each unit of bending in the image
 OFFSET_STEP = 1.5  # grey levels from knot to knot
 GAIN_SIGMA, ROW_SIGMA_PX, BULGE_SIGMA = 0.15, 0.08, 0.4
+COMMON_SIGMA_PX = 0.035  # an error that the whole limb shares, from interpolation and sheen
 PIXELS_ALIKE = 2.0  # so many neighbouring pixels carry one pixel's evidence
 
 GREY_VIEW = partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)
 RED_VIEW = partial(cv2.transform, m=np.array([[1.0, -1.0, 0.0, 128.0]]))  # red less green, which shade spares
 
 # Which of disparity, offset, gain, dy and bulge each of a station's twelve unknowns moves.
-_FIELDS = (0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 3, 4)
+_FIELDS = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 3, 4], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,17 +146,37 @@ def _equations(
                 for b in range(a, 6):
                     own[a, b] += weights[s] * terms[a] * terms[b]
     matrix, pulls = np.zeros((size, size)), np.zeros((count, size))
+    block, row = np.zeros((12, 12)), np.empty((5, 12))  # stations of one span share their unknowns
     for i in range(count):
-        own, column, factor = moments[i], columns[i], factors[i]
+        for field in range(5):
+            for b in range(12):
+                row[field, b] = factors[i, b] * moments[i, field, _FIELDS[b]]
         for a in range(12):
-            field, row = _FIELDS[a], matrix[np.uint32(column[a])]
-            pulls[i, column[a]] = factor[a] * own[field, 5]
-            for b in range(a, 12):
-                row[np.uint32(column[b])] += factor[a] * factor[b] * own[field, _FIELDS[b]]
+            field, factor = _FIELDS[a], factors[i, a]
+            pulls[i, columns[i, a]] = factor * moments[i, field, 5]
+            for b in range(12):
+                block[a, b] += factor * row[field, b]
+        if i == count - 1 or columns[i + 1, 0] != columns[i, 0]:
+            for a in range(12):
+                for b in range(a, 12):
+                    matrix[columns[i, a], columns[i, b]] += block[a, b]
+            block[:] = 0
     for a in range(size):
         for b in range(a):
             matrix[a, b] = matrix[b, a]
     return matrix, pulls
+
+
+@kernel
+def _readout(unknowns: Array, columns: Array, factors: Array) -> Array:
+    """(n, k): the bark's disparity at each station, for each column of `unknowns`."""
+    bark = np.zeros((len(columns), unknowns.shape[1]))
+    for i in range(len(columns)):
+        for k in (0, 1, 2, 3, 11):
+            row, added, factor = bark[i], unknowns[columns[i, k]], factors[i, k]
+            for j in range(len(row)):
+                row[j] += factor * added[j]
+    return bark
 
 
 @cache
@@ -210,16 +232,24 @@ def refine(
     if x1 <= x0 or y1 <= y0 or x0 >= pair.left.shape[1] or y0 >= len(pair.left):
         return None
     left, right = view(pair.left[y0:y1, x0:x1]), view(pair.right[y0:y1, x0:x1])
-    lanes = min(SAMPLES // int(curve.seen.sum()), 24)
-    samples = pixels.collect(left, curve.xy_px - (x0, y0), curve.normal, curve.half_px, curve.seen, lanes)
+    typical_px = middle(start_px)
+    # A pixel of disparity is worth more millimetres far away, so more pixels are read there.
+    wanted = min(
+        max(SAMPLES * (FULL_EFFORT_PX / max(typical_px + pair.rig.doffs_px, 1)) ** 2, MIN_SAMPLES), SAMPLES
+    )
+    area_px = 2 * curve.step_px * (curve.seen @ (curve.half_px + pixels.RIM_PX))
+    spacing_px = max(np.sqrt(area_px / min(wanted, 32 * count)), 1.0)
+    local_px = curve.xy_px - (x0, y0)
+    samples = pixels.collect(
+        left, local_px, curve.normal, curve.half_px, curve.seen, curve.step_px, spacing_px
+    )
     if len(samples) < 20:
         return None
     samples[:, pixels.INNER_X :] += np.float32([x0, y0])
     pixels.discount_needles(samples, pair.left, pair.right, curve.normal, start_px, dy_px)
 
-    typical_px = middle(start_px)
     bulge_px = max(typical_px + pair.rig.doffs_px, 0) / pair.rig.fx_px * curve.half_px
-    spans = int(min(max(curve.length_px / SPAN_PX, 4), 14))
+    spans = int(min(max(curve.length_px / SPAN_PX, 4), 12))
     columns, factors = _design(spans, bulge_px)
     prior = _prior(pair, curve, spans, typical_px + pair.rig.doffs_px)
     expected = np.zeros(len(prior))
@@ -250,8 +280,7 @@ def refine(
     # The scatter is what the model predicts, plus how much stretches of the limb really disagree.
     stretches = np.add.reduceat(pulls, np.arange(0, count, max(3, count // 16)))
     spread = np.linalg.solve(matrix, np.hstack([stretches.T, np.linalg.cholesky(matrix)]))
-    readout = np.zeros((count, len(prior)))
-    readout[np.arange(count)[:, None], columns[:, :4]], readout[:, -1] = factors[:, :4], bulge_px
-    scatter_px, share = readout @ spread, curve.seen / curve.seen.sum()
+    scatter_px, share = _readout(spread, columns, factors), curve.seen / curve.seen.sum()
+    scatter_px = np.hstack([scatter_px, np.full((count, 1), COMMON_SIGMA_PX)])
     sigma_px = float(np.linalg.norm(share @ scatter_px))
     return Fit(state[:, 0] + state[:, 4], scatter_px, sigma_px, float(share @ shared), texture_agreement)

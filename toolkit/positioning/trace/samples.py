@@ -23,16 +23,21 @@ def slopes(grey: Array, x: int, y: int) -> tuple[float, float]:
 
 
 @kernel
-def collect(grey: Array, xy: Array, normal: Array, half: Array, seen: Array, lanes: int) -> Array:
-    """A row for each pixel that is used: about `lanes` a station at most, staggered between stations."""
-    samples = np.empty((len(xy) * (lanes + 2), 11), np.float32)
+def collect(
+    grey: Array, xy: Array, normal: Array, half: Array, seen: Array, step_px: float, spacing_px: float
+) -> Array:
+    """A row for each pixel that is used, `spacing_px` apart on average."""
+    samples = np.empty((int((2 * (half + RIM_PX) * step_px / spacing_px**2 + 1).sum()) + 1, 11), np.float32)
     count = 0
     for i in range(len(xy)):
         reach, nx, ny = half[i] + RIM_PX, normal[i, 0], normal[i, 1]
-        pitch, phase = max(2 * reach / lanes, abs(nx), abs(ny)), (i * 0.618) % 1
+        pitch, phase = spacing_px**2 / step_px, (i * 0.618) % 1
         for k in range(int(2 * reach / pitch + 1 - phase) if seen[i] else 0):
-            across = (k + phase) * pitch - reach
-            x, y = int(xy[i, 0] + across * nx + 0.5), int(xy[i, 1] + across * ny + 0.5)
+            across, along = (k + phase) * pitch - reach, ((k * 0.618) % 1 - 0.5) * min(step_px, 4.0)
+            x, y = (
+                int(xy[i, 0] + across * nx + along * ny + 0.5),
+                int(xy[i, 1] + across * ny - along * nx + 0.5),
+            )
             if not (1 <= x < grey.shape[1] - 1 and 1 <= y < len(grey) - 1):
                 continue
             across = (x - xy[i, 0]) * nx + (y - xy[i, 1]) * ny

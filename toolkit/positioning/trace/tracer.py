@@ -18,7 +18,7 @@ from toolkit.positioning.trace.parent import find_parent
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tube import Tube
 
-MAX_SIGMA_M = 0.009  # within reach; further out, only the limit in pixels holds
+MAX_SIGMA_M = 0.0085  # within reach; further out, only the limit in pixels holds
 LOST_LIMB_SIGMA_M = 0.08  # how far from the rest a limb that could not be measured may lie
 MIN_TAPER = 0.93  # a root is not clearly thinner than its tip
 AXIS_STRIDE = 3  # stations for each point of a reported axis
@@ -100,8 +100,8 @@ class _Tracer:
 
     def _rooted(self, index: int, tube: Tube) -> tuple[Tube, Junction | None]:
         """The tube root first: from its junction, or else from its thicker end."""
-        ends = sorted((tube, tube.reversed()), key=lambda end: -end.taper)
-        roots = [end for end in ends if end.taper > MIN_TAPER]
+        thick = tube if tube.taper >= 1 else tube.reversed()
+        roots = [thick, thick.reversed()] if thick.taper < 1 / MIN_TAPER else [thick]
         for root in roots:
             junctions = [j for other in self._neighbours(index, root) if (j := find_junction(root, other))]
             if junctions:
@@ -110,4 +110,4 @@ class _Tracer:
             parent = find_parent(self._pair, root, self._gain)
             if parent and (junction := find_junction(root, parent)):
                 return root, junction
-        return ends[0], None
+        return thick, None

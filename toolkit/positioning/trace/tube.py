@@ -45,7 +45,7 @@ class Tube:
 
     def station_sigma_m(self, station: int) -> float:
         """The standard deviation of one station's depth."""
-        return float(np.linalg.norm(self.scatter_m[station]))
+        return float(self.scatter_m[station] @ self.scatter_m[station]) ** 0.5
 
     def reversed(self) -> "Tube":
         curve = Curve(*(a[::-1].copy() for a in (self.curve.xy_px, self.curve.half_px, self.curve.seen)))
