@@ -1,3 +1,4 @@
+import base64
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from toolkit.base.images import write_image
+from toolkit.base.images import encode_image, write_image
 from toolkit.camera.calibration import write_calibration
 from toolkit.datasets.ingest.layout import match_views, stated_distance_m
 from toolkit.datasets.references import branch_references
@@ -238,3 +239,26 @@ def test_single_views_come_with_a_label_export(bt, shared):
     pairs = stored().values()
     assert len(pairs) == 35 and not any(pair.is_stereo or pair.split for pair in pairs)
     assert sum(len(pair.outlines()) for pair in pairs) == 693
+
+
+def test_both_views_share_a_split_even_as_single_views(bt, toy, shots):
+    bt("dataset", "add", "shots", "--single")
+    Dataset.open("datasets/branches").add(toy.views(9)[0], toy.views(1)[1], name="pair-1")
+    bt("dataset", "split")
+    assert len({(name[-1], pair.split) for name, pair in stored().items()}) == 2
+
+
+def test_an_image_that_only_its_label_file_holds(bt, toy):
+    write_labelme("a.json", "a.png", (320, 180), toy.box(5, 5, 50, 9))
+    embedded = base64.b64encode(encode_image(toy.views(0)[0], ".png")).decode()
+    Path("a.json").write_text(json.dumps(json.loads(Path("a.json").read_text()) | {"imageData": embedded}))
+    bt("annotate", "import", "a.json")
+    assert np.array_equal(stored()["a"].image(), toy.views(0)[0])
+
+
+@pytest.mark.parametrize("target", ["coco", "yolo"])
+def test_our_own_exports_come_back_unchanged(bt, toy, target):
+    outlines = {"left": [toy.box(5.25, 5, 50, 9)], "right": [toy.box(1, 5, 20, 90, label="trunk")]}
+    Dataset.create("datasets/branches").add(*toy.views(0), toy.rig, split="train", outlines=outlines)
+    bt("convert", "datasets/branches", "--to", target, "--out", "export")
+    assert "2 views unchanged" in bt("annotate", "import", "export").stdout

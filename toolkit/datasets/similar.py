@@ -35,8 +35,9 @@ def near_duplicates(
 ) -> Iterator[tuple[int, int]]:
     """Indices of pairs whose left views differ only by noise, exposure, size or a slight shake.
 
+    Pairs that have any image in common count too.
     Thumbnails shortlist, and a closer look decides: one backdrop with the branch moved is no duplicate.
-    `among` keeps to matches with at least one of these indices.
+    `among` keeps the search to matches with at least one of these indices.
     """
     if len(pairs) < 2:
         return
@@ -46,7 +47,12 @@ def near_duplicates(
     def close_up(index: int) -> Array:
         return _shrunk(pairs[index].image(), _CLOSE_UP_WH)
 
-    seen: set[tuple[int, int]] = set()
+    firsts: dict[str, int] = {}
+    sharing = {
+        (firsts.setdefault(d, i), i) for i, pair in enumerate(pairs) for d in pair.record.digests.values()
+    }
+    seen = {(first, index) for first, index in sharing if first != index}
+    yield from sorted(seen)
     for index in range(len(pairs)) if among is None else among:
         correlation = looks @ looks[index]
         correlation[index] = 0

@@ -53,6 +53,7 @@ class Adder:
     def __init__(self, path: Path, settings: AddSettings) -> None:
         self.tally = Tally()
         self._path, self._settings = path, settings
+        self._groups: dict[Path, str] = {}  # of single views
         self._read_rig = lru_cache(maxsize=16)(read_calibration)
         if settings.calib is not None:
             self._read_rig(settings.calib)
@@ -79,7 +80,7 @@ class Adder:
         if not paths:
             return
         paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  (keeps the names of links)
-        root = Path(os.path.commonpath([path.parent for path in paths]))
+        root = layout.common_folder(paths)
         shots = self._shots(root, paths)
         if len(paths) == len(shots) == 2 and not self._settings.single and not _is_frame(paths[0]):
             if (
@@ -94,6 +95,7 @@ class Adder:
 
     def _shots(self, root: Path, paths: Sequence[Path]) -> list[Shot]:
         if self._settings.single:
+            self._groups = layout.stereo_groups(paths)
             return [layout.lone_shot(root, path) for path in paths]
         return layout.match_views(root, paths)
 
@@ -104,6 +106,7 @@ class Adder:
     def add_labelled(self, labelled: Sequence[LabelledImage]) -> None:
         """Adds a label export's images as single views. Its splits are kept if it has several."""
         keep_splits = len({image.split for image in labelled}) > 1
+        self._groups = layout.stereo_groups([i.path for i in labelled if i.path and not keep_splits])
         for image in console.track(labelled, "Adding"):
             self._attempt(image.name, lambda: self._add_labelled(image, keep_splits))  # noqa: B023
 
@@ -128,6 +131,8 @@ class Adder:
     ) -> str:
         """Stores a pair; what the user stated outranks what was found."""
         given = {key: getattr(self._settings, key) for key in ("set_distance_m", "group", "split")}
+        if isinstance(left, Path) and right is None:
+            found.setdefault("group", self._groups.get(left.absolute()))
         found["tags"] = {**found.get("tags", {}), **self._settings.tags}
         self.dataset.add(left, right, rig, **found | {k: v for k, v in given.items() if v is not None})
         return "added"

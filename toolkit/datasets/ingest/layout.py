@@ -1,5 +1,6 @@
 """Finds stereo pairs in folders as people name them. Views are matched by name, never by order."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -86,6 +87,19 @@ def match_views(root: Path, paths: Sequence[Path]) -> list[Shot]:
                 used |= {path, right}
                 break
     return shots + [lone_shot(root, path) for path in paths if path not in used]
+
+
+def common_folder(paths: Sequence[Path]) -> Path:
+    """The deepest folder that holds all of these absolute paths."""
+    return Path(os.path.commonpath([path.parent for path in paths]))
+
+
+def stereo_groups(paths: Sequence[Path]) -> dict[Path, str]:
+    """A group for each two images that are named as the views of one pair, by absolute path."""
+    paths = [path.absolute() for path in paths]
+    root = common_folder(paths) if paths else Path()
+    shots = match_views(root, paths)
+    return {path: f"{root.name}/{s.name}" for s in shots if s.right for path in (s.left, s.right)}
 
 
 def lone_shot(root: Path, path: Path) -> Shot:
