@@ -1,19 +1,24 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from toolkit.annotations.outline import Outline
 from toolkit.base.files import read_model
-from toolkit.camera.rig import zed_mini
+from toolkit.camera.calibration import write_calibration
+from toolkit.camera.rig import Drift, zed_mini
 from toolkit.datasets.simulator.shot import simulate
 from toolkit.datasets.store import Dataset
 from toolkit.evaluation import run
 from toolkit.evaluation.measure import Contestants, PairTrial
 from toolkit.evaluation.protocol import Protocol
+from toolkit.segmentation.ridge.segmentor import SHIPPED_WEIGHTS
 from toolkit.stereo.sgbm import SgbmWls
+from toolkit.training.runs import plan_run
+from toolkit.training.settings import TrainSettings
 
 PROTOCOLS = Path(__file__).parents[2] / "evaluation"
 QUICK = ("evaluate", "--dataset", "data", "--out", "out", "--seg", "labels")
@@ -120,6 +125,28 @@ def test_a_damaged_pair_counts_as_refused(bt, shots, tmp_path):
     assert results["summary"][0]["refused"] >= len(shots[0].references)
     pairs[1].image_path("right").write_bytes(b"")
     assert "No pair" in bt(*QUICK, ok=False).stderr
+
+
+def test_a_corrected_rig_replaces_its_cameras_own(bt, shots, tmp_path):
+    make_dataset(tmp_path / "data", shots[:1])
+    write_calibration(tmp_path / "drifted.json", shots[0].rig.with_drift(Drift(disparity_px=1.0)))
+    write_calibration(tmp_path / "other.json", replace(shots[0].rig, baseline_m=0.12))
+    before, after = (
+        json.loads(bt(*QUICK, "--method", "trace", "--json", *more).stdout)["summary"][0]["bias_mm"]
+        for more in ((), ("--calib", "drifted.json"))
+    )
+    assert after - before > 10
+    assert "No pair came from" in bt(*QUICK, "--calib", "other.json", ok=False).stderr
+
+
+def test_finished_runs_join_in_and_a_broken_one_is_noted(bt, shots, tmp_path):
+    dataset = make_dataset(tmp_path / "data", shots[:1])
+    for name, weights in (("good", SHIPPED_WEIGHTS.read_bytes()), ("broken", b"no model")):
+        trained = plan_run("seg", TrainSettings(model="ridge"), dataset, tmp_path / "runs/seg" / name)
+        (trained.saved("finished").folder / "best.onnx").write_bytes(weights)
+    results = json.loads(bt("evaluate", "--dataset", "data", "--method", "trace", "--json").stdout)
+    assert {line["segmentor"] for line in results["summary"]} == {"labels", "ridge", "runs/seg/good"}
+    assert "runs/seg/broken is left out" in results["notes"][0]
 
 
 def test_an_interrupted_run_resumes(shots, tmp_path, monkeypatch):

@@ -11,7 +11,10 @@ from toolkit import Locator, Outline, StereoRig, ToolkitError, read_calibration,
 from toolkit.annotations.read import read_outlines
 from toolkit.base.images import write_image
 from toolkit.camera.calibration import write_calibration
-from toolkit.positioning.scene import rectified_outline
+from toolkit.camera.pair import rectify_pair
+from toolkit.positioning.scene import Method, Scene, rectified_outline
+from toolkit.positioning.trace.settings import TraceSettings
+from toolkit.stereo.sgbm import SgbmWls
 
 RIG = StereoRig((640, 360), 700, 700, 319.5, 179.5, 0.063)
 STICK = np.array([[380, 40], [394, 40], [454, 320], [440, 320]], float)
@@ -206,3 +209,14 @@ def test_centroid_on_the_path_traced_pairs(shared):
     median, p95 = np.percentile(errors_mm, (50, 95))
     print(f"\n{len(errors_mm)} branches: median {median:.1f} mm, 95th percentile {p95:.1f} mm")
     assert median <= 3.5 and p95 <= 22
+
+
+@pytest.mark.parametrize("other", [103, 105, 107])
+def test_another_shots_right_view_gives_centroid_no_distance(shared, other):
+    """The scenes share a backdrop, so the pair as a whole may still line up."""
+    folder = shared / "rendered/forest-101"
+    rig = read_calibration(folder / "calib.txt")
+    views = read_image(folder / "left.jpg"), read_image(shared / f"rendered/forest-{other}/right.jpg")
+    outlines = read_outlines(folder / "left.json", folder / "left.jpg", rig.size_wh)
+    branches = Scene(rectify_pair(*views, rig), TraceSettings()).locate(outlines, Method(SgbmWls()))
+    assert [branch.distance_m for branch in branches] == [None] * 3

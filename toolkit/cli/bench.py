@@ -15,7 +15,7 @@ app = typer.Typer()
 def bench(
     features: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FEATURE]...", help="Such as disparity or locate.  [default: all]"),
+        typer.Argument(help="Such as disparity or locate.  [default: all]"),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out the large inputs.")] = False,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Timed repeats, at most.")] = 5,

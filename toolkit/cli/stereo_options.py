@@ -8,8 +8,8 @@ import typer
 
 from toolkit.base.errors import ToolkitError
 
-LeftArgument = Annotated[Path, typer.Argument(metavar="LEFT", help="The left view, or both side by side.")]
-RightArgument = Annotated[Path | None, typer.Argument(metavar="[RIGHT]", help="The right view.")]
+LeftArgument = Annotated[Path, typer.Argument(help="The left view, or both side by side.")]
+RightArgument = Annotated[Path | None, typer.Argument(help="The right view.")]
 StereoOption = Annotated[
     str | None,
     typer.Option("--stereo", metavar="MATCHER", help="A dense matcher, such as sgbm-wls (the paper's)."),

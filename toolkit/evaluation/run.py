@@ -15,6 +15,7 @@ from toolkit.base import console, files
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import DISTRIBUTION, OPENCV
 from toolkit.camera.rig import StereoRig
+from toolkit.datasets.embedded import is_simulated
 from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import StoredPair
 from toolkit.evaluation.branch_errors import Row
@@ -56,7 +57,7 @@ def evaluate(dataset: Dataset, protocol: Protocol, out: Path, rig: StereoRig | N
         "dataset": dataset.path,
         "fingerprint": dataset.fingerprint(),
         "pairs": len(pairs),
-        "simulated_pairs": sum(pair.record.tags.get("source") == "simulator" for pair in pairs),
+        "simulated_pairs": sum(map(is_simulated, pairs)),
         "unlabelled_pairs": sum(pair.outlines("left") is None for pair in pairs),
         "recalibrated_pairs": len(rigs),
         "protocol": contestants.protocol.model_dump(mode="json"),
@@ -123,9 +124,7 @@ def _choose_pairs(dataset: Dataset, protocol: Protocol) -> list[StoredPair]:
 def _replacement_rigs(pairs: list[StoredPair], rig: StereoRig | None) -> dict[str, StereoRig]:
     if rig is None:
         return {}
-    from toolkit.evaluation.drift import same_camera
-
-    rigs = {pair.name: rig for pair in pairs if pair.rig is None or same_camera(pair.rig, rig)}
+    rigs = {pair.name: rig for pair in pairs if pair.rig is None or rig.same_camera(pair.rig)}
     if not rigs:
         raise ToolkitError(
             "No pair came from the camera that --calib describes. Give the file that `bt calibrate` wrote "
@@ -190,8 +189,8 @@ def _run_key(results: dict[str, Any], protocol: Protocol, rig: StereoRig | None)
 
 
 def _restored(saved: dict[str, Any]) -> PairResult:
-    typed = {"rows": [Row(**row) for row in saved["rows"]], "costs": [Cost(**c) for c in saved["costs"]]}
-    return PairResult(**saved | typed)
+    rows, costs = [Row(**row) for row in saved.pop("rows")], [Cost(**cost) for cost in saved.pop("costs")]
+    return PairResult(rows=rows, costs=costs, **saved)
 
 
 def _rounded(values: Any) -> list[object]:

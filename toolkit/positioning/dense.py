@@ -68,7 +68,7 @@ class DenseMap:
         causes = {
             Status.NO_TEXTURE: stretches.texture < _MIN_TEXTURE,
             Status.OUT_OF_RANGE: rivalled & (stretches.rival_px > high_px),
-            Status.HIDDEN: ~rivalled & (stretches.column_px < high_px),
+            Status.HIDDEN: ~rivalled & (stretches.column_px < high_px / 2),
             Status.NO_DISPARITY: unmapped,
             Status.AMBIGUOUS: rivalled,
         }

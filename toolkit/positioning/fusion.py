@@ -87,7 +87,7 @@ def within_mad(values: Array, k: float) -> Array:
 
 
 def _inside(xy_px: Array, mask: Array) -> Array:
-    inside = ((xy_px >= 0) & (xy_px < mask.shape[::-1])).all(axis=1)
+    inside: Array = np.asarray(((xy_px >= 0) & (xy_px < mask.shape[::-1])).all(axis=1))
     x, y = xy_px[inside].astype(int).T
     inside[inside] = mask[y, x]
     return inside

@@ -41,7 +41,7 @@ function showScene(index) {
     scene: {
       aspectmode: "data", dragmode: "orbit",
       xaxis: axis("x right, m"), yaxis: axis("y down, m"), zaxis: axis("z depth, m"),
-      camera: { up: { x: 0, y: -1, z: 0 }, eye: { x: 0.6, y: -0.45, z: -1.7 } },
+      camera: { up: { x: 0, y: -1, z: 0 }, center: { x: 0, y: 0.15, z: 0 }, eye: { x: 0.6, y: -0.35, z: -1.8 } },
     },
   }, options);
 }
