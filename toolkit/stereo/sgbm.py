@@ -16,7 +16,7 @@ from toolkit.stereo.wls import wls_filter
 _STEP = 16  # SGBM searches whole multiples of this, and answers in sixteenths of a pixel
 _MAX_DISPARITY_PX = 2000  # its answers are int16
 _MIN_SIDE_PX = 16
-_SCOUT_SHRINK = 4
+_SCOUT_WIDTH_PX = 480
 _SCOUT_MIN_WIDTH_PX = 1200
 _SCOUT_SPECKLE_PX = 60
 _SCOUT_FLOOR = 0.4  # this share of the range is searched whatever the scout saw
@@ -53,16 +53,17 @@ class Sgbm:
         return {"left-preprocessed": left, "right-preprocessed": right, "sgbm": disparity}
 
     def _occupied_limit_px(self, left: Array, right: Array, low: float, high: float) -> float:
-        """The largest disparity worth searching, by a look at quarter size, where near things still show."""
-        if left.shape[1] < _SCOUT_MIN_WIDTH_PX or left.shape[0] < _SCOUT_SHRINK * _MIN_SIDE_PX:
+        """The largest disparity worth searching, by a look at a small copy, where near things still show."""
+        shrink = max(4, round(left.shape[1] / _SCOUT_WIDTH_PX))
+        if left.shape[1] < _SCOUT_MIN_WIDTH_PX or left.shape[0] < shrink * _MIN_SIDE_PX:
             return high
-        scale = 1 / _SCOUT_SHRINK
+        scale = 1 / shrink
         small = [cv2.resize(v, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) for v in (left, right)]
         scout = Sgbm(block_px=3, uniqueness_percent=15, speckle_px=_SCOUT_SPECKLE_PX)
         seen = scout._match(small[0], small[1], low * scale, high * scale)
         floor = low + _SCOUT_FLOOR * (high - low)
-        nearest = float(np.nanmax(seen, initial=low * scale)) * _SCOUT_SHRINK
-        return min(high, max(floor, nearest + 2 * _SCOUT_SHRINK))
+        nearest = float(np.nanmax(seen, initial=low * scale)) * shrink
+        return min(high, max(floor, nearest + 2 * shrink))
 
     def _match(self, left: Array, right: Array, low: float, high: float) -> Array:
         first = math.floor(low)
