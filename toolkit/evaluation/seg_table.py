@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from toolkit.annotations.labelset import LabelSet
-from toolkit.annotations.outline import CLASSES
+from toolkit.annotations.outline import BRANCH, CLASSES
 from toolkit.base import console, files
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
@@ -31,6 +31,7 @@ _HEADER = (
     "model",
     "box mAP",
     "mask mAP",
+    "branch mAP",
     "line recall",
     "line F1",
     *(f"{band} px" for band in WIDTH_BANDS_PX),
@@ -102,7 +103,8 @@ def _median_ms(predict: Callable[[Array], object], labelset: LabelSet) -> float:
 def _cells(row: SegRow) -> list[object]:
     numbers: list[float | None] = [None] * (len(_HEADER) - 1)
     if scores := row.scores:
-        numbers = [scores.box_map, scores.mask_map, scores.centre_line_recall, scores.centre_line_f1]
+        numbers = [scores.box_map, scores.mask_map, scores.mask_map_by_class.get(BRANCH)]
+        numbers += [scores.centre_line_recall, scores.centre_line_f1]
         numbers += scores.mask_map_by_width_px.values()
     numbers += [row.weights_mb, row.ms_per_image]
     return [row.name, *(None if number is None else round(number, 1) for number in numbers)]
@@ -117,7 +119,7 @@ def show_table(rows: Sequence[SegRow], as_json: bool) -> None:
     if scores := next((row.scores for row in rows if row.scores), None):
         console.say(
             f"mAP50-95 by pycocotools at full resolution, on {scores.instances} outlines in {scores.images} "
-            "images. The px columns are the mask mAP of branches by width."
+            "images. Branch mAP leaves out other classes' masks; the px columns split it by width."
         )
     for row in rows:
         if row.error:
