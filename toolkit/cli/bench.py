@@ -17,6 +17,10 @@ def bench(
         list[str] | None,
         typer.Argument(help="Such as disparity or locate.  [default: all]"),
     ] = None,
+    dataset: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Time disparity, locate and pipeline on these labelled pairs."),
+    ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out the large inputs.")] = False,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Timed repeats, at most.")] = 5,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the results as JSON.")] = None,
@@ -25,9 +29,12 @@ def bench(
     """Time and peak memory of each feature, beside its peer."""
     from toolkit.base.files import write_json
     from toolkit.evaluation.bench.harness import FEATURES, module_of, run_module
+    from toolkit.evaluation.bench.scenes import use_dataset
     from toolkit.evaluation.machine import describe_machine
 
     modules = {feature: module_of(feature) for feature in features or FEATURES}
+    if dataset:
+        use_dataset(dataset)
     timings = []
     for feature, module in modules.items():
         for group in run_module(module, count, quick):

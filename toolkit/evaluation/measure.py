@@ -100,12 +100,14 @@ class PairTrial:
             map_s[name] = _timed(partial(scene.dense_map, matcher))[1]
         sources = {} if self._labels is None else {LABELS: (self._labels, np.zeros(2))}
         sources |= {name: _timed(partial(find, left)) for name, find in self._contestants.segmentors.items()}
-        for segmentor, (outlines, segment_s) in sources.items():
-            ties = self._ties(segmentor, [o for o in outlines if o.label == BRANCH], pair.rig)
+        for segmentor, (found, segment_s) in sources.items():
+            found_ties = self._ties(segmentor, found, pair.rig)
             for matcher_name, name, method in self._contestants.methods():
+                locate = partial(self._locate, scene, found, method, segmentor != LABELS and name == TRACE)
                 if warm_up and name == TRACE:
-                    scene.locate(outlines, method)
-                branches, method_s = _timed(partial(scene.locate, outlines, method))
+                    locate()
+                (outlines, branches), method_s = _timed(locate)
+                ties = found_ties if outlines is found else self._ties(segmentor, outlines, pair.rig)
                 pipeline = segmentor, matcher_name, name
                 spent = (prepare_s + segment_s + map_s[matcher_name] + method_s).tolist()
                 self._result.costs.append(Cost(self._stored.set_distance_m, *pipeline, *spent))
@@ -115,10 +117,17 @@ class PairTrial:
         self._exhibit(scene)
         return self._result
 
+    def _locate(
+        self, scene: Scene, found: list[Outline], method: Method, screen: bool
+    ) -> tuple[list[Outline], list[Branch]]:
+        outlines = scene.screen(found, self._contestants.protocol.reach_m) if screen else found
+        return outlines, scene.locate(outlines, method)
+
     def _ties(
         self, segmentor: str, found: list[Outline], rig: StereoRig
     ) -> list[tuple[int | None, int | None, Reference | None]]:
         """For each thing to score: its labelled index, its found index, and its reference."""
+        found = [outline for outline in found if outline.label == BRANCH]
         if self._labels is None:
             stored = self._stored.references
             owned = dict(zip(owners(stored, found, rig), stored, strict=True))

@@ -114,6 +114,8 @@ class Locator:
         if polygons is not None:
             return scene.locate([_as_outline(polygon) for polygon in polygons], self._method)
         found = self.segmentor(np.dstack([left] * 3) if np.ndim(left) == 2 else left)
+        if self._method.matcher is None:
+            found = scene.screen(found, self.reach_m)
         return [branch for branch in scene.locate(found, self._method) if within_reach(branch, self.reach_m)]
 
     def to_tool_frame(self, branches: list[Branch]) -> list[Branch]:

@@ -55,6 +55,17 @@ class Scene:
             if outline.label == BRANCH
         ]
 
+    def screen(self, found: Sequence[Outline], reach_m: float) -> list[Outline]:
+        """A segmentor's outlines, less the far and the flat, and split where they join two branches."""
+        from toolkit.positioning.trace.screen import screen_outlines
+
+        rig = self.pair.rig
+        given = {rectified_outline(outline, rig): outline for outline in found}
+        return [
+            given.get(kept) or kept.mapped(lambda ring: rig.unrectify_points(ring - 0.5) + 0.5)
+            for kept in screen_outlines(self.pair, list(given), self._settings.nearest_m, reach_m)
+        ]
+
     def _measure(self, outlines: list[Outline], method: Method) -> list[Branch]:
         branches = [outline for outline in outlines if outline.label == BRANCH]
         if not branches:

@@ -12,7 +12,7 @@ from toolkit.camera.pair import prepare_pair, rectify_pair
 from toolkit.camera.rectify import rectification_maps, rig_from_lenses
 from toolkit.camera.rig import StereoRig
 from toolkit.evaluation.bench.harness import Comparison
-from toolkit.evaluation.bench.scenes import SCENES, BenchScene
+from toolkit.evaluation.bench.scenes import SIMULATED, BenchScene
 
 
 def comparisons() -> list[Comparison]:
@@ -30,18 +30,19 @@ def comparisons() -> list[Comparison]:
             large=scene.large,
         )
         for job, name, ours, peer_name, peer in jobs
-        for scene in SCENES
+        for scene in SIMULATED
         if scene.kind == "pine"
     ]
 
 
 def _probe(scene: BenchScene, scratch: Path) -> Callable[[], object]:
-    left, right, _ = scene.read(scratch)
-    return partial(prepare_pair, left, right, scene.rig)
+    (sample,) = scene.read(scratch)
+    return partial(prepare_pair, sample.left, sample.right, sample.rig)
 
 
 def _orb(scene: BenchScene, scratch: Path) -> Callable[[], object]:
-    views = scene.read(scratch)[:2]
+    (sample,) = scene.read(scratch)
+    views = sample.left, sample.right
     orb, matcher = cv2.ORB.create(), cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
 
     def row_offset_px() -> float:
@@ -53,13 +54,14 @@ def _orb(scene: BenchScene, scratch: Path) -> Callable[[], object]:
 
 
 def _rectify(scene: BenchScene, scratch: Path) -> Callable[[], object]:
-    left, right, _ = scene.read(scratch)
-    return partial(rectify_pair, left, right, _raw(scene.rig))
+    (sample,) = scene.read(scratch)
+    return partial(rectify_pair, sample.left, sample.right, _raw(sample.rig))
 
 
 def _remap(scene: BenchScene, scratch: Path) -> Callable[[], object]:
-    views = scene.read(scratch)[:2]
-    maps = [rectification_maps(_raw(scene.rig), view) for view in ("left", "right")]
+    (sample,) = scene.read(scratch)
+    views = sample.left, sample.right
+    maps = [rectification_maps(_raw(sample.rig), view) for view in ("left", "right")]
     return lambda: [cv2.remap(view, x, y, cv2.INTER_LINEAR) for view, (x, y) in zip(views, maps, strict=True)]
 
 

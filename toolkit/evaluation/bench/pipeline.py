@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from toolkit.evaluation.bench.harness import Comparison
-from toolkit.evaluation.bench.scenes import SCENES, BenchScene
+from toolkit.evaluation.bench.scenes import BenchScene, Sample, over, scenes
 
 
 def comparisons() -> list[Comparison]:
@@ -18,15 +18,16 @@ def comparisons() -> list[Comparison]:
             prepare=scene.write,
             large=scene.large,
         )
-        for scene in SCENES
+        for scene in scenes()
     ]
 
 
 def _ours(scene: BenchScene, scratch: Path) -> Callable[[], object]:
     from toolkit.positioning.locator import Locator
+    from toolkit.segmentation.segmentor import build_segmentor
 
-    left, right, _ = scene.read(scratch)
-    return partial(Locator(scene.rig), left, right)
+    segmentor = build_segmentor(None)
+    return over(scene, scratch, lambda s: Locator(s.rig, seg=segmentor)(s.left, s.right))
 
 
 def _published(scene: BenchScene, scratch: Path) -> Callable[[], object]:
@@ -37,10 +38,9 @@ def _published(scene: BenchScene, scratch: Path) -> Callable[[], object]:
     from ultralytics import YOLO
 
     model = YOLO("yolov8s-seg.yaml")
-    left, right, outlines = scene.read(scratch)
 
-    def work() -> object:
-        model.predict(left, imgsz=640, device="cpu", verbose=False)
-        return scene.run_script(left, right, outlines)
+    def work(sample: Sample) -> object:
+        model.predict(sample.left, imgsz=640, device="cpu", verbose=False)
+        return sample.script_distances_m()
 
-    return work
+    return over(scene, scratch, work)

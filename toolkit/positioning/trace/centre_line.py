@@ -45,7 +45,8 @@ def centre_lines(outline: Outline, size_wh: tuple[int, int]) -> list[Curve]:
     if cells is None:
         return []
     sides = np.concatenate([np.hstack([ring, np.roll(ring, 1, axis=0)]) for ring in rings + holes])
-    pieces, forks = [], []
+    pieces: list[Array] = []
+    forks: list[Array] = []
     for path, inset, is_fork in find_paths(cells.reshape(-1, 2), grid.shape):
         rows = np.column_stack([path * cell_px + corner, inset * cell_px])
         if arc_lengths(rows[:, :2].copy())[-1] >= MIN_LENGTH_PX:

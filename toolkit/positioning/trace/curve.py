@@ -27,6 +27,9 @@ class Curve:
     def __len__(self) -> int:
         return len(self.xy_px)
 
+    def part(self, which: slice) -> "Curve":
+        return Curve(self.xy_px[which].copy(), self.half_px[which].copy(), self.seen[which].copy())
+
     @cached_property
     def length_px(self) -> float:
         return float(arc_lengths(self.xy_px)[-1])

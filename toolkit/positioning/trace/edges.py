@@ -69,7 +69,7 @@ def _edge(image: Array, curve: Curve, bark: Array, outward: Array, zoom: float) 
     steepness[~curve.seen] = 0
     strongest = steepness.max(axis=1)
     usual = middle(strongest[curve.seen]) + 1
-    path, _ = cheapest_path(_PULL - steepness / (0.5 * (strongest[:, None] + usual)), STEP_COST)
+    path, _ = cheapest_path(_PULL - steepness / (0.5 * (strongest[:, None] + usual)), STEP_COST, np.inf)
     found = steepness[np.arange(len(path)), path]
     clarity = (
         found**2 / (found**2 + np.float64(0.5 * usual + 1) ** 2) * (path > 0) * (path < len(_OFFSETS_PX) - 1)

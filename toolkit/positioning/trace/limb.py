@@ -3,23 +3,28 @@
 The limits were set on hard simulated scenes, so that a wrong distance is far rarer than a refusal.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Status
 from toolkit.positioning.trace.curve import Curve, middle
-from toolkit.positioning.trace.refine import RED_VIEW, Fit, refine
+from toolkit.positioning.trace.refine import Fit, refine
+from toolkit.positioning.trace.samples import red_view
 from toolkit.positioning.trace.search import UNSEEN_COST, Match, search
 from toolkit.positioning.trace.tube import Tube, build_tube
 
 MAX_COST = UNSEEN_COST - 0.01
 MIN_IN_VIEW = 0.6  # of the limb's length, inside the right view
 MIN_AGREEMENT = 0.25
-MAX_SIGMA_PX = 0.25
+MAX_SIGMA_PX = 0.28
 MIN_RIVAL, CLEAR_RIVAL = 1.1, 1.25  # the second best path's cost over the best one's
-SHARP_SIGMA_PX = 0.13  # a fit as sharp as this needs no clear lead
+CLEAR_LEAD = 0.11  # or this much more
+SHARP_SIGMA_PX = 0.12  # a fit as sharp as this needs no clear lead
 POOR_COST, MIN_TEXTURE_AGREEMENT = 0.5, 0.15  # a poor match must be borne out by the bark's texture
+COLOUR_BLUR_PX = 0.7  # cameras store colour at half the resolution of grey
 MIN_DISPARITY_PX = 1.0  # from infinity
 
 
@@ -32,10 +37,15 @@ def colour_gain(pair: StereoPair) -> Array:
     return np.clip(right / left, 0.5, 2.0)
 
 
+def whole_pixels(range_px: tuple[float, float]) -> tuple[int, int]:
+    """A search range, with room for a path to pass either end."""
+    return int(range_px[0]) - 3, int(range_px[1]) + 4
+
+
 def trace_limb(pair: StereoPair, curve: Curve, gain: Array, range_px: tuple[float, float]) -> Tube | Status:
     """The limb's tube, if both views bear it out within `range_px`."""
     dy_px = float(pair.rows.at(curve.xy_px[len(curve) // 2]))
-    low, high = int(range_px[0]) - 3, int(range_px[1]) + 4
+    low, high = whole_pixels(range_px)
     match = search(pair.left, pair.right, curve, dy_px, gain, (low, high))
     if match.cost > POOR_COST or match.rival_cost < CLEAR_RIVAL * match.cost:
         nearer = search(pair.left, pair.right, curve, dy_px, gain, (high, 2 * high - low))
@@ -49,9 +59,11 @@ def trace_limb(pair: StereoPair, curve: Curve, gain: Array, range_px: tuple[floa
     fit = refine(pair, curve, match.disparity_px, dy_px, float(gain.mean()))
     if fit is None:
         return Status.TOO_SMALL
-    if fit.sigma_px > 0.75 * MAX_SIGMA_PX:  # wood as bright as its background may still differ in colour
-        second = refine(pair, curve, match.disparity_px, dy_px, 1.0, RED_VIEW)
-        fit = second if second and second.sigma_px < fit.sigma_px else fit
+    if _fault(match, fit):  # wood as bright as its background may still differ in colour
+        blurred = replace(curve, half_px=curve.half_px + COLOUR_BLUR_PX)
+        second = refine(pair, blurred, match.disparity_px, dy_px, 1.0, red_view)
+        if second and second.sigma_px < fit.sigma_px:
+            fit = replace(second, texture_agreement=max(fit.texture_agreement, second.texture_agreement))
     if fault := _fault(match, fit):
         return fault
     if fit.bark_px.min() + pair.rig.doffs_px < MIN_DISPARITY_PX or middle(fit.bark_px) > range_px[1] + 1:
@@ -63,7 +75,8 @@ def _fault(match: Match, fit: Fit) -> Status | None:
     poor = match.cost > POOR_COST
     if fit.agreement < MIN_AGREEMENT or not fit.sigma_px < MAX_SIGMA_PX:
         return Status.NO_MATCH if poor else Status.NO_TEXTURE
-    if match.rival_cost <= (MIN_RIVAL if fit.sigma_px < SHARP_SIGMA_PX else CLEAR_RIVAL) * match.cost + 0.005:
+    clear = match.rival_cost > min(CLEAR_RIVAL * match.cost, match.cost + CLEAR_LEAD)
+    if match.rival_cost < MIN_RIVAL * match.cost + 0.005 or not (clear or fit.sigma_px < SHARP_SIGMA_PX):
         return Status.AMBIGUOUS
     if poor and fit.texture_agreement < MIN_TEXTURE_AGREEMENT:
         return Status.NO_MATCH

@@ -22,7 +22,7 @@ MAX_RAGGED_M = 0.018  # how far the band's edges may stray from two parallel lin
 
 def _band_m(costs: Array) -> Array | None:
     """Where the stretch of stations that match starts and stops, if it starts at the branch's end."""
-    paid = costs[np.arange(len(costs)), cheapest_path(costs, STEP_COST)[0]]
+    paid = costs[np.arange(len(costs)), cheapest_path(costs, STEP_COST, np.inf)[0]]
     gained = np.concatenate([[0], np.cumsum(MATCH_COST - paid)])
     first = int(gained[: 2 * _END].argmin())
     last = first + int(gained[first:].argmax())
@@ -44,7 +44,9 @@ def find_parent(pair: StereoPair, tube: Tube, gain: Array) -> Tube | None:
 
     inner_m = (tube.curve.half_px[0] + 7) / px_per_m
     offsets_m = np.array([inner_m, -inner_m, inner_m + 0.025, -inner_m - 0.025])
-    line = Curve(start_px + _ALONG_M[:, None] * onward, np.full(len(_ALONG_M), 5.0), _ALONG_M < np.inf)
+    line = Curve(
+        start_px + _ALONG_M[:, None] * onward, np.full(len(_ALONG_M), 5.0), np.ones(len(_ALONG_M), bool)
+    )
     bands = []
     for offset_m in offsets_m:
         probe = Curve(line.xy_px + offset_m * aside, line.half_px, line.seen)
@@ -60,6 +62,6 @@ def find_parent(pair: StereoPair, tube: Tube, gain: Array) -> Tube | None:
 
     xy_px = start_px + (near_m + far_m) / 2 * onward + offsets_m[2] * _SPAN[:, None] * (aside + lean * onward)
     half_px = (far_m - near_m) / 2 / np.hypot(1, lean) * px_per_m
-    rough = Curve(xy_px, np.full(len(_SPAN), half_px), _SPAN < np.inf)
+    rough = Curve(xy_px, np.full(len(_SPAN), half_px), np.ones(len(_SPAN), bool))
     parent = trace_limb(pair, snap_to_edges(pair.left, rough, zoom=2.5), gain, (low, high))
     return parent if isinstance(parent, Tube) else None

@@ -7,9 +7,8 @@ The unknowns are the knots of d, the knots of the offset, then gain, dy, dy's sl
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
-import cv2
 import numpy as np
 
 from toolkit.base.arrays import Array
@@ -22,6 +21,8 @@ from toolkit.positioning.trace.samples import BULGE, GREY, SLOPE_X, SLOPE_Y, STA
 MIN_SAMPLES, SAMPLES = 1500, 5000  # pixels read on one limb
 FULL_EFFORT_PX = 46.0  # the disparity from which down the most are read
 SPAN_PX = 40.0  # between knots
+# However steep its slope, one pixel places the limb no better than this: least well on the silhouette.
+ZONE_SLACK_PX = np.array([0.15, 0.45, 0.9])
 CAUCHY = 1.2  # a difference of this many standard deviations halves a pixel's weight
 
 # What is expected before the pixels are seen, as standard deviations.
@@ -29,11 +30,9 @@ BEND_PER_M = 3.0
 CROOKED = 4.0  # bending in depth, for each unit of bending in the image
 OFFSET_STEP = 1.5  # grey levels from knot to knot
 GAIN_SIGMA, ROW_SIGMA_PX, BULGE_SIGMA = 0.15, 0.08, 0.4
-COMMON_SIGMA_PX = 0.035  # an error that the whole limb shares, from interpolation and sheen
+COMMON_SIGMA_PX = 0.045  # an error that the whole limb shares, from interpolation and sheen
+STRAY_SHARE = 0.25
 PIXELS_ALIKE = 2.0  # so many neighbouring pixels carry one pixel's evidence
-
-GREY_VIEW = partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)
-RED_VIEW = partial(cv2.transform, m=np.array([[1.0, -1.0, 0.0, 128.0]]))  # red less green, which shade spares
 
 # Which of disparity, offset, gain, dy and bulge each of a station's twelve unknowns moves.
 _FIELDS = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 3, 3, 4], np.uint8)
@@ -118,7 +117,9 @@ def _weigh(samples: Array, residuals: Array, count: int, slack_px: float) -> Arr
         sample = samples[s]
         if residuals[s] == residuals[s]:
             variance = (noise[int(sample[ZONE])] * level[int(sample[STATION])]) ** 2
-            variance += slack_px**2 * (sample[SLOPE_X] ** 2 + sample[SLOPE_Y] ** 2)
+            variance += (slack_px**2 + ZONE_SLACK_PX[int(sample[ZONE])] ** 2) * (
+                sample[SLOPE_X] ** 2 + sample[SLOPE_Y] ** 2
+            )
             weights[s] = sample[WEIGHT] / (variance + (residuals[s] / CAUCHY) ** 2)
     return weights
 
@@ -220,7 +221,7 @@ def refine(
     start_px: Array,
     dy_px: float,
     gain: float,
-    view: Callable[[Array], Array] = GREY_VIEW,
+    view: Callable[[Array], Array] = pixels.grey_view,
 ) -> Fit | None:
     """Fits the limb from `start_px`, its rough disparity. None where too few of its pixels can be used.
 
@@ -238,14 +239,14 @@ def refine(
         max(SAMPLES * (FULL_EFFORT_PX / max(typical_px + pair.rig.doffs_px, 1)) ** 2, MIN_SAMPLES), SAMPLES
     )
     area_px = 2 * curve.step_px * (curve.seen @ (curve.half_px + pixels.RIM_PX))
-    spacing_px = max(np.sqrt(area_px / min(wanted, 32 * count)), 1.0)
+    spacing_px = max(float(area_px / min(wanted, 32 * count)) ** 0.5, 1.0)
     local_px = curve.xy_px - (x0, y0)
     samples = pixels.collect(
         left, local_px, curve.normal, curve.half_px, curve.seen, curve.step_px, spacing_px
     )
     if len(samples) < 20:
         return None
-    samples[:, pixels.INNER_X :] += np.float32([x0, y0])
+    samples[:, pixels.INNER_X :] += (x0, y0)
     pixels.discount_needles(samples, pair.left, pair.right, curve.normal, start_px, dy_px)
 
     bulge_px = max(typical_px + pair.rig.doffs_px, 0) / pair.rig.fx_px * curve.half_px
@@ -277,10 +278,12 @@ def refine(
     weights *= np.square(shared)[samples[:, STATION].astype(np.int64)]
     matrix, pulls = _equations(samples, residuals, weights, columns, factors)
     matrix += prior
-    # The scatter is what the model predicts, plus how much stretches of the limb really disagree.
+    # The scatter blends what the model predicts with how much stretches of the limb really disagree.
     stretches = np.add.reduceat(pulls, np.arange(0, count, max(3, count // 16)))
-    spread = np.linalg.solve(matrix, np.hstack([stretches.T, np.linalg.cholesky(matrix)]))
+    spread = np.linalg.solve(matrix, np.hstack([stretches.T, 0.75 * np.linalg.cholesky(matrix)]))
     scatter_px, share = _readout(spread, columns, factors), curve.seen / curve.seen.sum()
-    scatter_px = np.hstack([scatter_px, np.full((count, 1), COMMON_SIGMA_PX)])
+    # A fit that has strayed from where the search's colours put it is the less sure for it.
+    strayed_px = STRAY_SHARE * (share @ (state[:, 0] - start_px))
+    scatter_px = np.hstack([scatter_px, np.full((count, 1), np.hypot(COMMON_SIGMA_PX, strayed_px))])
     sigma_px = float(np.linalg.norm(share @ scatter_px))
     return Fit(state[:, 0] + state[:, 4], scatter_px, sigma_px, float(share @ shared), texture_agreement)

@@ -1,5 +1,6 @@
 """The left view's pixels on one limb, and what the right view shows in their place."""
 
+import cv2
 import numpy as np
 
 from toolkit.base.arrays import Array
@@ -11,6 +12,16 @@ STATION, X, Y, GREY, SLOPE_X, SLOPE_Y, BULGE, ZONE, WEIGHT, INNER_X, INNER_Y = r
 CORE, MARGIN, RIM = range(3)
 RIM_PX, CORE_PX = 0.6, 1.6
 NEEDLE_GREENNESS = 0.035  # this much greener than the bark, a pixel counts half
+
+
+def grey_view(image: Array) -> Array:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def red_view(image: Array) -> Array:
+    """Red's share of red and green, which light and shade leave alone."""
+    red, green, _ = cv2.split(image)
+    return cv2.divide(cv2.add(red, 8), cv2.addWeighted(red, 0.5, green, 0.5, 8), scale=150)
 
 
 @kernel

@@ -124,9 +124,9 @@ def search(
     """The best smooth path within `range_px`."""
     low, high = range_px
     costs = cost_table(left, right, curve, dy_px, gain, range_px, WINDOW)
-    path, total = cheapest_path(costs, STEP_COST)
+    path, total = cheapest_path(costs, STEP_COST, np.inf)
     disparity_px = high - between_columns(costs, path)
     beside = np.minimum(np.maximum(path[:, None] + np.arange(-2, 3), 0), high - low)
     costs[np.arange(len(curve))[:, None], beside] = 10 * curve.seen[:, None]
     seen = int(curve.seen.sum())
-    return Match(disparity_px, total / seen, cheapest_path(costs, STEP_COST)[1] / seen)
+    return Match(disparity_px, total / seen, cheapest_path(costs, STEP_COST, np.inf)[1] / seen)

@@ -82,9 +82,9 @@ def find_paths(cells: Array, grid_hw: tuple[int, ...]) -> list[tuple[Array, Arra
         left[np.isfinite(cost)] = 0
         start = int(np.where(np.isfinite(cost), gathered, -1).argmax())
         _, before, gathered = spread(start, toll, worth)
-        known = _walk_back(before, int(gathered.argmax()) if gathered.any() else start)
-        paths.append((cells[known], inset[known], False))
-        while len(paths) < MAX_PATHS:
+        main = known = _walk_back(before, int(gathered.argmax()) if gathered.any() else start)
+        forks: list[Array] = []
+        while len(paths) + len(forks) < MAX_PATHS:
             _, _, away = spread(known, ones, ones)
             tip = int(away.argmax())
             if away[tip] < 8:
@@ -92,6 +92,23 @@ def find_paths(cells: Array, grid_hw: tuple[int, ...]) -> list[tuple[Array, Arra
             fork = _walk_back(spread(known, toll, ones)[1], tip)
             if away[tip] < 2 * inset[fork[0]] + 6:
                 break
-            paths.append((cells[fork], inset[fork], True))
             known = np.concatenate([known, fork])
+            main, fork = _straighter(main, fork, cells, inset)
+            forks.append(fork)
+        paths += [(cells[path], inset[path], path is not main) for path in (main, *forks)]
     return paths
+
+
+def _straighter(main: Array, fork: Array, cells: Array, inset: Array) -> tuple[Array, Array]:
+    """The main path and the fork, exchanging an arm if that runs on straighter and no thinner."""
+    (joints,) = np.nonzero(main == fork[0])
+    if not len(joints) or not 3 < joints[0] < len(main) - 4:
+        return main, fork
+    arms = main[joints[0] :: -1], main[joints[0] :], fork
+    chords = np.array([cells[arm[:16][-1]] - cells[arm[0]] for arm in arms], float)
+    chords /= np.linalg.norm(chords, axis=1, keepdims=True) + 1e-9
+    stay = int(chords[1] @ chords[2] < chords[0] @ chords[2])
+    turn_gain = chords[0] @ chords[1] - chords[stay] @ chords[2]
+    if turn_gain > 0.2 and inset[fork].mean() > 0.8 * inset[arms[1 - stay]].mean():
+        return np.concatenate([arms[stay][::-1], fork[1:]]), arms[1 - stay]
+    return main, fork

@@ -65,7 +65,7 @@ class _Tracer:
             axis_m=main.axis_m[kept],
             radius_m=main.radius_m[kept],
             forks_m=tuple(tube.axis_m[::AXIS_STRIDE] for tube in wood.tubes[1:]),
-            cut=junction and place_cut(main, junction, self._settings),
+            cut=place_cut(main, junction, self._settings) if junction else None,
         )
 
     def _wood(self, index: int) -> _Wood | Status:

@@ -37,7 +37,7 @@ class Tube:
 
     @cached_property
     def sigma_m(self) -> float:
-        """The standard deviation of `distance_m`, with the doubt about which stretch of a slanted limb shows."""
+        """The standard deviation of `distance_m`, with the doubt about where a slanted limb's view ends."""
         curve = self.curve
         doubt = (curve.half_px.mean() + 2) / (2 * curve.seen_px) + 0.1 * (1 - curve.seen.mean())
         matching_m = np.linalg.norm(curve.seen @ self.scatter_m) / curve.seen.sum()
@@ -48,7 +48,7 @@ class Tube:
         return float(self.scatter_m[station] @ self.scatter_m[station]) ** 0.5
 
     def reversed(self) -> "Tube":
-        curve = Curve(*(a[::-1].copy() for a in (self.curve.xy_px, self.curve.half_px, self.curve.seen)))
+        curve = self.curve.part(slice(None, None, -1))
         return Tube(
             curve, *(a[::-1].copy() for a in (self.axis_m, self.radius_m, self.bark_m, self.scatter_m))
         )
@@ -65,7 +65,7 @@ def build_tube(rig: StereoRig, curve: Curve, bark_px: Array, scatter_px: Array) 
     bark_m = rig.depth_m(bark_px)
     rays = rig.unproject(curve.xy_px, np.ones(len(curve)))
     across = curve.normal * (rig.fx_px, rig.fy_px)
-    # The sine of the angle between the axis's ray and the plane that grazes the limb, times that ray's length.
+    # The sine of the angle between the axis's ray and a plane that grazes the limb, times the ray's length.
     graze = curve.half_px / np.sqrt(np.square(across).sum(axis=1) + (across * rays[:, :2]).sum(axis=1) ** 2)
     # A ray meets a slanted tube further than one radius before it meets the axis.
     ahead = (tangents(rays * bark_m[:, None]) * rays).sum(axis=1)

@@ -1,0 +1,98 @@
+"""Stereo's verdict on a segmentor's outlines. One image cannot tell what is far, flat, or two branches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from toolkit.annotations.outline import BRANCH, Outline
+from toolkit.base.arrays import Array
+from toolkit.camera.pair import StereoPair
+from toolkit.positioning.trace.centre_line import centre_lines
+from toolkit.positioning.trace.curve import Curve, middle
+from toolkit.positioning.trace.limb import CLEAR_RIVAL, colour_gain, whole_pixels
+from toolkit.positioning.trace.paths import cheapest_path
+from toolkit.positioning.trace.search import STEP_COST, cost_table, search
+
+STRIDE, WINDOW = 2, 4  # a screening reads every second station
+JUMP_COST = 2.0
+MIN_JUMP_PX = 3  # of disparity, between two stretches that are different branches
+MIN_STRETCH_PX, STRETCH_COST = 60.0, 0.55
+BESIDE_PX, FLAT_PX, FLAT_COST = 6.0, 0.8, 0.42
+
+
+def screen_outlines(
+    pair: StereoPair, outlines: Sequence[Outline], nearest_m: float, reach_m: float
+) -> list[Outline]:
+    """Outlines of the rectified left view, less those that are surely out of reach or no tube.
+
+    One that runs from a branch on to another at a different depth is split. What cannot be matched stays,
+    since it may be near.
+    """
+    gain, range_px = colour_gain(pair), whole_pixels(pair.rig.disparity_range_px(nearest_m))
+    far_px = pair.rig.disparity_px(reach_m) - 1
+    kept = []
+    for outline in outlines:
+        curves = centre_lines(outline, pair.rig.size_wh) if outline.label == BRANCH else []
+        pieces, whole = [], True
+        for curve in (curve.part(slice(None, None, STRIDE)) for curve in curves):
+            dy_px = float(pair.rows.at(curve.xy_px[len(curve) // 2]))
+            costs = cost_table(pair.left, pair.right, curve, dy_px, gain, range_px, WINDOW)
+            path, _ = cheapest_path(costs, STEP_COST, JUMP_COST)
+            disparity_px = range_px[1] - path
+            parts = _stretches(curve, disparity_px, costs[np.arange(len(path)), path])
+            wood = [
+                curve.part(part)
+                for part in parts
+                if middle(disparity_px[part]) > far_px
+                and not _is_flat(pair, curve.part(part), disparity_px[part], dy_px, gain)
+            ]
+            pieces += wood if parts else [curve]
+            whole &= len(wood) == len(parts) <= 1
+        kept += [outline] if whole else [_outlined(piece, outline) for piece in pieces]
+    return kept
+
+
+def _stretches(curve: Curve, disparity_px: Array, paid: Array) -> list[slice]:
+    """The runs of stations that match well at one depth. A run goes on past a patch that does not."""
+    breaks = [0, *(np.flatnonzero(np.abs(np.diff(disparity_px)) > 1) + 1).tolist(), len(curve)]
+    least_px = min(MIN_STRETCH_PX, 0.7 * curve.seen_px)
+    parts: list[slice] = []
+    for start, stop in pairwise(breaks):
+        seen = np.count_nonzero(curve.seen[start:stop])
+        if seen < 4 or seen * curve.step_px < least_px or paid[start:stop].sum() > STRETCH_COST * seen:
+            continue
+        for back, part in enumerate(parts[:-3:-1], 1):  # nearer wood that crosses it does not end a run
+            gap_px = (start - part.stop) * curve.step_px
+            if abs(disparity_px[start] - disparity_px[part.stop - 1]) < MIN_JUMP_PX + 0.01 * gap_px:
+                start = part.start
+                del parts[-back:]
+                break
+        parts.append(slice(start, stop))
+    return parts
+
+
+def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float, gain: Array) -> bool:
+    """Whether a surface runs on to both sides of the curve at its own depth, as beside a painted line."""
+    range_px = int(disparity_px.min()) - 5, int(disparity_px.max()) + 5
+    offset_px = (curve.half_px + BESIDE_PX)[:, None] * curve.normal
+    level = False
+    for xy_px in curve.xy_px + offset_px, curve.xy_px - offset_px:
+        beside = Curve(xy_px, np.full(len(curve), 4.0), curve.seen)
+        match = search(pair.left, pair.right, beside, dy_px, gain, range_px)
+        if match.cost > FLAT_COST:
+            return False
+        if match.rival_cost > CLEAR_RIVAL * match.cost:  # a plain side matches anywhere, and has no say
+            if middle(np.abs(match.disparity_px - disparity_px)[curve.seen]) > FLAT_PX:
+                return False
+            level = True
+    return level
+
+
+def _outlined(curve: Curve, source: Outline) -> Outline:
+    """A ring around each stretch of the curve that is in view."""
+    centre, across = curve.xy_px + 0.5, curve.half_px[:, None] * curve.normal
+    ends = np.flatnonzero(np.diff(curve.seen, prepend=False, append=False)).reshape(-1, 2)
+    rings = [np.vstack([(centre + across)[a:b], (centre - across)[a:b][::-1]]) for a, b in ends if b - a > 1]
+    return replace(source, rings=tuple(rings), holes=())
