@@ -6,17 +6,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from toolkit.annotations.outline import BRANCH, Outline
+from toolkit.annotations.outline import BRANCH, Outline, ring_area_px
 from toolkit.base.arrays import Array
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace.centre_line import centre_lines
-from toolkit.positioning.trace.curve import Curve, middle
+from toolkit.positioning.trace.curve import Curve, arc_lengths, middle, resample, tangents
 from toolkit.positioning.trace.limb import CLEAR_RIVAL, colour_gain, whole_pixels
 from toolkit.positioning.trace.paths import cheapest_path
 from toolkit.positioning.trace.search import STEP_COST, cost_table, search
 
 STRIDE, WINDOW = 2, 4  # a screening reads every second station
 JUMP_COST = 2.0
+LOOP_STEP_PX, FAR_SHARE = 12.0, 0.88
 MIN_JUMP_PX = 3  # of disparity, between two stretches that are different branches
 MIN_STRETCH_PX, STRETCH_COST = 60.0, 0.55
 BESIDE_PX, FLAT_PX, FLAT_COST = 6.0, 0.8, 0.42
@@ -32,16 +33,31 @@ def screen_outlines(
     """
     gain, range_px = colour_gain(pair), whole_pixels(pair.rig.disparity_range_px(nearest_m))
     far_px = pair.rig.disparity_px(reach_m) - 1
+
+    def best_path(curve: Curve, window: int) -> tuple[Array, Array, float]:
+        """Each station's disparity and cost, and the row offset."""
+        dy_px = float(pair.rows.at(curve.xy_px[0]))
+        costs = cost_table(pair.left, pair.right, curve, dy_px, gain, range_px, window)
+        path, _ = cheapest_path(costs, STEP_COST, JUMP_COST)
+        return range_px[1] - path, costs[np.arange(len(path)), path], dy_px
+
     kept = []
     for outline in outlines:
-        curves = centre_lines(outline, pair.rig.size_wh) if outline.label == BRANCH else []
+        if outline.label != BRANCH:
+            kept.append(outline)
+            continue
+        if loop := _inner_loop(outline):  # most wood in a forest is far, and this spares its centre line
+            disparity_px, paid, _ = best_path(loop, WINDOW // 2)
+            if (
+                np.count_nonzero(disparity_px <= far_px) > FAR_SHARE * len(loop)
+                and middle(paid) < STRETCH_COST
+            ):
+                continue
         pieces, whole = [], True
-        for curve in (curve.part(slice(None, None, STRIDE)) for curve in curves):
-            dy_px = float(pair.rows.at(curve.xy_px[len(curve) // 2]))
-            costs = cost_table(pair.left, pair.right, curve, dy_px, gain, range_px, WINDOW)
-            path, _ = cheapest_path(costs, STEP_COST, JUMP_COST)
-            disparity_px = range_px[1] - path
-            parts = _stretches(curve, disparity_px, costs[np.arange(len(path)), path])
+        for limb in centre_lines(outline, pair.rig.size_wh):
+            curve = limb.part(slice(None, None, STRIDE))
+            disparity_px, paid, dy_px = best_path(curve, WINDOW)
+            parts = _stretches(curve, disparity_px, paid)
             wood = [
                 curve.part(part)
                 for part in parts
@@ -52,6 +68,20 @@ def screen_outlines(
             whole &= len(wood) == len(parts) <= 1
         kept += [outline] if whole else [_outlined(piece, outline) for piece in pieces]
     return kept
+
+
+def _inner_loop(outline: Outline) -> Curve | None:
+    """Sparse stations that run along an outline of one ring, half the limb's width inside it."""
+    if len(outline.rings) != 1 or len(outline.rings[0]) < 3:
+        return None
+    ring = np.vstack([outline.rings[0], outline.rings[0][:1]])
+    perimeter_px = float(arc_lengths(ring)[-1])
+    if perimeter_px < MIN_STRETCH_PX:
+        return None
+    inset_px = ring_area_px(ring) / perimeter_px
+    xy_px = resample(ring, int(min(max(perimeter_px / LOOP_STEP_PX, 24), 96))) - 0.5
+    xy_px += inset_px * tangents(xy_px)[:, ::-1] * (-1, 1)
+    return Curve(xy_px, np.full(len(xy_px), abs(inset_px)), np.ones(len(xy_px), bool))
 
 
 def _stretches(curve: Curve, disparity_px: Array, paid: Array) -> list[slice]:
