@@ -7,11 +7,11 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
-from toolkit.segmentation.ridge.following import ANGLE, HALF_WIDTH, STEP_PX, X, Y
+from toolkit.segmentation.ridge.following import ANGLE, HALF_WIDTH, STEP_PX, SUPPORT, X, Y
 from toolkit.segmentation.ridge.layout import CELL_PX, MASKS_AT
 
-_HIDDEN_LOGIT = -1.0
-_MIN_HIDDEN_STEPS = 3
+_MIN_VISIBLE = 0.15
+_MIN_HIDDEN_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,26 @@ def mask_logits(maps: Array, stations: Array) -> Array:
 
 
 @kernel
-def _wood(maps: Array, plane: int, x: float, y: float, either: bool) -> float:
-    """With `either`, both classes count: the network may call part of one stem a trunk and part not."""
-    own = _logit(maps, plane, x, y)
-    if not either:
-        return own
-    chance = 1 / (1 + math.exp(-own)) + 1 / (1 + math.exp(-_logit(maps, 1 - plane, x, y)))
-    return 4 * (chance - 0.5)
+def _wood(maps: Array, plane: int, x: float, y: float) -> float:
+    """The chance of wood. For a trunk, branch counts too: the network may waver along one stem."""
+    chance = 0.0
+    for counted in range(plane + 1):
+        chance += 1 / (1 + math.exp(-_logit(maps, counted, x, y)))
+    return chance
 
 
 @kernel
 def _exit(maps: Array, plane: int, station: Array, angle: float, near: float, far: float) -> float:
-    """The distance at which a ray from the station leaves the mask, or NaN if not from `near` to `far`."""
-    dx, dy = math.cos(angle), math.sin(angle)
+    """The distance at which a ray from the station leaves the mask, or NaN if not from `near` to `far`.
+
+    Where the mask is faint, its edge is taken at a lower level, so that doubt does not thin a branch.
+    """
+    x, y, dx, dy = station[X], station[Y], math.cos(angle), math.sin(angle)
+    level = min(0.5, 0.1 + 0.45 * _wood(maps, plane, x, y))
     step = max(0.5, (far - near) / 24)
-    before = _wood(maps, plane, station[X] + near * dx, station[Y] + near * dy, plane == 1)
+    before = _wood(maps, plane, x + near * dx, y + near * dy) - level
     while before > 0 and near < far:
-        after = _wood(
-            maps, plane, station[X] + (near + step) * dx, station[Y] + (near + step) * dy, plane == 1
-        )
+        after = _wood(maps, plane, x + (near + step) * dx, y + (near + step) * dy) - level
         if after <= 0:
             return near + step * before / (before - after)
         before, near = after, near + step
@@ -90,10 +91,10 @@ def _edge(maps: Array, plane: int, stations: Array, side: float) -> Array:
         excess[number] = found - radius
     distances = radii.copy()
     for number in range(len(stations)):
-        total, count = 0.0, 0.3
-        for other in range(max(0, number - 2), min(len(stations), number + 3)):
+        total, count, span = 0.0, 0.3, 2 + int(radii[number] / STEP_PX)
+        for other in range(max(0, number - span), min(len(stations), number + span + 1)):
             if not math.isnan(excess[other]):
-                weight = 3 - abs(other - number)
+                weight = span + 1 - abs(other - number)
                 total, count = total + weight * excess[other], count + weight
         distances[number] = max(0.4, radii[number] + total / count)
     return distances
@@ -122,9 +123,12 @@ def _ring(maps: Array, plane: int, stations: Array, width: int, height: int) -> 
 
 @kernel
 def _rings(maps: Array, stations: Array, plane: int, width: int, height: int) -> list[Array]:
-    shown = np.flatnonzero(
-        np.array([_wood(maps, plane, s[X], s[Y], plane == 1) > _HIDDEN_LOGIT for s in stations])
-    )
+    visible = np.empty(len(stations), np.bool_)
+    for number, station in enumerate(stations):
+        covered = plane == 0 and _logit(maps, 1, station[X], station[Y]) > 0
+        chance = _wood(maps, plane, station[X], station[Y])
+        visible[number] = chance > 0.4 if covered else chance + 0.3 * station[SUPPORT] > _MIN_VISIBLE
+    shown = np.flatnonzero(visible)
     rings = []
     first = 0
     for number in range(len(shown)):

@@ -24,7 +24,7 @@ X, Y, ANGLE, HALF_WIDTH, SUPPORT = range(5)
 """The columns of a vote, and of a station on a line."""
 
 _VOTE_LOGIT = -2.5
-_SEED_CHANCE = 0.35
+_SEED_CHANCE = 0.25
 _MIN_SUPPORT = 0.15
 _COAST_STEPS = 5
 _MAX_STEPS = 4000
@@ -132,7 +132,7 @@ def _settle(votes: Array, index: Array, free: Array, station: Array) -> None:
         gain = min(1.0, 0.3 + support) / total
         station[X] -= 0.8 * gain * shift * sin
         station[Y] += 0.8 * gain * shift * cos
-        station[ANGLE] += 0.6 * gain * turned
+        station[ANGLE] += 0.5 * gain * turned
         station[HALF_WIDTH] = (radius + 0.5) * math.exp(0.35 * gain * grown) - 0.5
 
 

@@ -5,12 +5,19 @@ import math
 import numpy as np
 
 from toolkit.base.arrays import Array
+from toolkit.base.jit import kernel
 from toolkit.segmentation.ridge.edges import Tube, mask_logits
 from toolkit.segmentation.ridge.following import ANGLE, HALF_WIDTH, STEP_PX, SUPPORT, X, Y, follow_lines
 
-MAX_GAP_PX = 70.0
+MAX_GAP_PX = 90.0
 _MAX_PIECES = 400
-_END_STEPS = 8
+_END_STEPS = 10
+_TRUNK_SEARCH_STEPS = 7
+_MIN_PIECE_STEPS = 7
+_CONTACT_STEPS = 2
+_SHALLOW_SINE = 0.7
+_REJOIN_COST = 0.95
+_REJOIN_GAIN = 0.8
 _HALF_SCORE_LENGTH_PX = 12.0
 
 
@@ -25,6 +32,8 @@ def find_tubes(maps: Array, size_wh: tuple[int, int]) -> list[Tube]:
         length_px = STEP_PX * support.sum()
         sureness = (support**2).sum() / support.sum()
         score = sureness * length_px / (length_px + _HALF_SCORE_LENGTH_PX + line[:, HALF_WIDTH].mean())
+        if branch >= trunk:
+            line = _run_into_trunk(maps, _reversed(_run_into_trunk(maps, line)))
         tubes.append(Tube(line, bool(trunk > branch), float(score)))
     return tubes
 
@@ -41,6 +50,15 @@ def _end(line: Array) -> tuple[float, ...]:
     weights = tail[:, SUPPORT] + 1e-3
     angle, radius = weights @ tail[:, ANGLE:SUPPORT] / weights.sum()
     return line[-1, X], line[-1, Y], angle, radius, len(line) * STEP_PX
+
+
+def _run_into_trunk(maps: Array, line: Array) -> Array:
+    """The line, carried on to a trunk that lies just ahead: votes fade in the shade of a junction."""
+    x, y, angle, radius, _ = _end(line)
+    ahead = np.tile((x, y, angle, radius, 1.0), (_TRUNK_SEARCH_STEPS + 1, 1))
+    ahead[:, :2] += STEP_PX * np.arange(len(ahead))[:, None] * (math.cos(angle), math.sin(angle))
+    first_hit = np.argmax(mask_logits(maps, ahead)[:, 1] > 0)
+    return np.concatenate([line, ahead[1:first_hit]])
 
 
 def _bridge(before: Array, after: Array) -> Array:
@@ -73,6 +91,48 @@ def _join_costs(ends: Array) -> Array:
     return np.where(np.minimum(ahead, ahead.T) > -2 * STEP_PX - thickness, costs, np.inf)
 
 
+@kernel
+def _contacts(stations: Array, starts: Array) -> Array:
+    """Flags the stations at which two lines come closest, if they touch there at a shallow angle."""
+    flags = np.zeros(len(stations), np.bool_)
+    for one in range(len(starts) - 1):
+        for other in range(one):
+            least, closest = 0.0, (0, 0)
+            for i in range(starts[one], starts[one + 1]):
+                j = starts[other]
+                while j < starts[other + 1]:
+                    a, b = stations[i], stations[j]
+                    apart = math.sqrt((a[X] - b[X]) ** 2 + (a[Y] - b[Y]) ** 2)
+                    clearance = apart - a[HALF_WIDTH] - b[HALF_WIDTH] - STEP_PX
+                    alike = 0.5 < a[HALF_WIDTH] / b[HALF_WIDTH] < 2
+                    if clearance < least and alike and abs(math.sin(a[ANGLE] - b[ANGLE])) < _SHALLOW_SINE:
+                        least, closest = clearance, (i, j)
+                    j += max(1, int(clearance / (2 * STEP_PX)))
+            if least < 0:
+                flags[closest[0]] = flags[closest[1]] = True
+    return flags
+
+
+def _cut_at_contacts(lines: list[Array]) -> tuple[list[Array], list[int]]:
+    """The lines in pieces, and the numbers of the pieces that continue the one before.
+
+    A walk sees only a few pixels ahead, so at a narrow fork or crossing it may take the wrong arm.
+    """
+    starts = np.cumsum([0, *map(len, lines)])
+    contacts = _contacts(np.concatenate(lines), starts)
+    pieces: list[Array] = []
+    continuing = []
+    for line, start in zip(lines, starts, strict=False):
+        first = 0
+        for at in np.flatnonzero(contacts[start : start + len(line)]).tolist():
+            if first + _MIN_PIECE_STEPS <= at <= len(line) - _MIN_PIECE_STEPS:
+                pieces.append(line[first : at - _CONTACT_STEPS])
+                continuing.append(len(pieces))
+                first = at + _CONTACT_STEPS
+        pieces.append(line[first:])
+    return pieces, continuing
+
+
 def _joined(maps: Array, lines: list[Array]) -> list[Array]:
     """Chain lines end to end, best fit first.
 
@@ -80,9 +140,12 @@ def _joined(maps: Array, lines: list[Array]) -> list[Array]:
     """
     if not lines:
         return []
+    lines, continuing = _cut_at_contacts(lines)
     # Entry i runs towards end i, and i ^ 1 is the same line the other way.
     towards = [way for line in lines for way in (_reversed(line), line)]
     costs = _join_costs(np.array([_end(way) for way in towards]))
+    for piece in continuing:
+        costs[2 * piece - 1, 2 * piece] = min(_REJOIN_COST, _REJOIN_GAIN * costs[2 * piece - 1, 2 * piece])
     partner: dict[int, int] = {}
     far_end = [end ^ 1 for end in range(len(towards))]
     pairs = np.argwhere(np.triu(costs < 1, 1))
