@@ -258,6 +258,7 @@ def test_thin_things_in_real_pairs(shared):
             errors_px.append(abs(found_px - pair.rig.disparity_px(shape["distance_m"])))
     print(f"thin: {np.median(errors_px):.3f} px, {np.sum(np.array(errors_px) > 1)} lost")
     assert np.median(errors_px) < 0.15
+    assert not any(1 < error_px < np.inf for error_px in errors_px)
     assert np.sum(np.array(errors_px) > 1) <= 1
 
 

@@ -27,27 +27,27 @@ class PairError(ToolkitError):
     """Two views that cannot be measured together with this rig."""
 
 
-def check_alignment(given: Views, rectified: Views, rig: StereoRig) -> RowOffset:
-    """The misalignment of the rectified views, or a PairError that names what is wrong with them.
+def check_alignment(given: Views, rectified: Views, rig: StereoRig) -> tuple[RowOffset, Matches]:
+    """The rectified views' misalignment and the matches that show it, or a PairError that names the fault.
 
     A pair with too little texture to tell passes, with a count of 0.
     """
     quick = probe(*rectified)
     rows, sound = on_one_plane(quick, rig.size_wh)
     if len(sound) >= _AMPLE_MATCHES and not _coincide(sound) and not find_fault(sound, rig):
-        return rows
+        return rows, sound
     refuse_blank_or_same(*given)
     matches = best_matches(given, rectified, rig)
     if len(matches):
         if fault := find_fault(matches, rig):
             raise PairError(fault)
-        return matches.fit_rows(rig.size_wh)
+        return matches.fit_rows(rig.size_wh), matches
     if matches.tried >= _RICH_FEATURES and quick.repeated < quick.tried / 4:
         raise PairError(
             "The two views have nothing in common: check that they are the left and right image of one "
             "shot, neither of them mirrored, and that a single image holds both side by side."
         )
-    return RowOffset()
+    return RowOffset(), matches
 
 
 def best_matches(given: Views, rectified: Views, rig: StereoRig) -> Matches:
@@ -97,8 +97,8 @@ def find_fault(matches: Matches, rig: StereoRig, limit_px: float = MAX_MISALIGNM
     cause = (
         "The calibration is probably another camera's: check its serial number."
         if rig.is_raw
-        else "The pair is not rectified, but the calibration is for rectified images: give the camera's "
-        "own calibration, with its lens distortion (a ZED's SN*.conf), without --rectified."
+        else "The pair is not rectified: give --calib the camera's own calibration, with its lens "
+        "distortion (a ZED's SN*.conf), and leave out --rectified."
     )
     drifted = " If the calibration is the right one, the rig has drifted: run `bt calibrate`."
     return (

@@ -13,18 +13,22 @@ from toolkit.camera.rectify import rectify_view
 from toolkit.camera.rig import StereoRig
 from toolkit.camera.rows import RowOffset
 
+_AROUND_PX = np.mgrid[-2:3:2, -2:3:2].reshape(2, -1).T + 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class StereoPair:
     """Rectified views, (H, W, 3) RGB uint8, and the misalignment that remains between them.
 
     `rig` keeps its lenses, so that outlines can move between these views and those given.
+    `gain` (3,) takes the left view's red, green and blue to the right's.
     """
 
     left: Array
     right: Array
     rig: StereoRig
     rows: RowOffset = field(default_factory=RowOffset)
+    gain: Array = field(default_factory=lambda: np.ones(3))
 
     def __post_init__(self) -> None:
         shape = (*self.rig.size_wh[::-1], 3)
@@ -66,8 +70,21 @@ def prepare_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:
 
     given = as_rgb(left, "left"), as_rgb(right, "right")
     pair = rectify_pair(*given, rig)
-    rows = check_alignment(given, (pair.left, pair.right), pair.rig)
-    return StereoPair(pair.left, pair.right, pair.rig, rows)
+    rows, matches = check_alignment(given, (pair.left, pair.right), pair.rig)
+    return StereoPair(pair.left, pair.right, pair.rig, rows, _gain(pair, matches.left_px, matches.right_px))
+
+
+def _gain(pair: StereoPair, left_px: Array, right_px: Array) -> Array:
+    """The median ratio of the views' colours around matched points."""
+    if not len(left_px):
+        return np.ones(3)
+    sums = []
+    for view, points_px in (pair.left, left_px), (pair.right, right_px):
+        around = np.minimum(np.abs(points_px[:, None] + _AROUND_PX), np.subtract(pair.rig.size_wh, 1)).astype(
+            int
+        )
+        sums.append(np.einsum("ijk->ik", view[around[..., 1], around[..., 0]], dtype=float) + len(_AROUND_PX))
+    return np.sort(sums[1] / sums[0], axis=0)[len(left_px) // 2]
 
 
 def as_rgb(image: Array, view: str) -> Array:

@@ -29,7 +29,7 @@ def _band_m(costs: Array) -> Array | None:
     return _ALONG_M[[first, last]] if first > 0 and first + 3 < last < len(paid) else None
 
 
-def find_parent(pair: StereoPair, tube: Tube, gain: Array) -> Tube | None:
+def find_parent(pair: StereoPair, tube: Tube) -> Tube | None:
     """A short tube across the start of `tube`, where both views show a straight band at its depth.
 
     Four probes run beside the branch and on past its start. Each finds where it enters and leaves the band.
@@ -50,7 +50,7 @@ def find_parent(pair: StereoPair, tube: Tube, gain: Array) -> Tube | None:
     bands = []
     for offset_m in offsets_m:
         probe = Curve(line.xy_px + offset_m * aside, line.half_px, line.seen)
-        band = _band_m(cost_table(pair.left, pair.right, probe, dy_px, gain, (low, high), WINDOW))
+        band = _band_m(cost_table(pair, probe, dy_px, (low, high), WINDOW))
         if band is None:
             return None
         bands.append(band)
@@ -63,5 +63,5 @@ def find_parent(pair: StereoPair, tube: Tube, gain: Array) -> Tube | None:
     xy_px = start_px + (near_m + far_m) / 2 * onward + offsets_m[2] * _SPAN[:, None] * (aside + lean * onward)
     half_px = (far_m - near_m) / 2 / np.hypot(1, lean) * px_per_m
     rough = Curve(xy_px, np.full(len(_SPAN), half_px), np.ones(len(_SPAN), bool))
-    parent = trace_limb(pair, snap_to_edges(pair.left, rough, zoom=2.5), gain, (low, high))
+    parent = trace_limb(pair, snap_to_edges(pair.left, rough, zoom=2.5), (low, high))
     return parent if isinstance(parent, Tube) else None

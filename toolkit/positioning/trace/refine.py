@@ -17,6 +17,7 @@ from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace import samples as pixels
 from toolkit.positioning.trace.curve import Curve, middle, smooth_robustly
 from toolkit.positioning.trace.samples import BULGE, GREY, SLOPE_X, SLOPE_Y, STATION, WEIGHT, ZONE
+from toolkit.positioning.trace.search import lane_reach_px
 
 MIN_SAMPLES, SAMPLES = 1500, 5000  # pixels read on one limb
 FULL_EFFORT_PX = 46.0  # the disparity from which down the most are read
@@ -26,6 +27,7 @@ ZONE_SLACK_PX = np.array([0.15, 0.45, 0.9])
 CAUCHY = 1.2  # a difference of this many standard deviations halves a pixel's weight
 
 # What is expected before the pixels are seen, as standard deviations.
+SLANT = 4.0  # depth for each unit of length across the view
 BEND_PER_M = 3.0
 CROOKED = 4.0  # bending in depth, for each unit of bending in the image
 OFFSET_STEP = 1.5  # grey levels from knot to knot
@@ -197,6 +199,7 @@ def _prior(pair: StereoPair, curve: Curve, spans: int, disparity_px: float) -> A
     turns = np.diff(curve.normal[::stride], axis=0)
     crooked = CROOKED * np.sqrt(np.square(turns).sum() / len(turns)) * disparity_px * span_px
     bend_px = np.hypot(BEND_PER_M * pair.rig.baseline_m * span_px**2, crooked) / pair.rig.fx_px
+    slope = max(SLANT * disparity_px / pair.rig.fx_px, 0.05)
     loose = [100.0] * knots + [30.0] * knots
     prior = np.diag(
         np.array(
@@ -210,7 +213,7 @@ def _prior(pair: StereoPair, curve: Curve, spans: int, disparity_px: float) -> A
         )
         ** -2.0
     )
-    prior[:knots, :knots] += bends / bend_px**2 + steps / (0.2 * span_px) ** 2
+    prior[:knots, :knots] += bends / bend_px**2 + steps / (slope * span_px) ** 2
     prior[knots : 2 * knots, knots : 2 * knots] += steps / OFFSET_STEP**2
     return prior * PIXELS_ALIKE
 
@@ -257,10 +260,15 @@ def refine(
     expected[: spans + 3] = typical_px
     expected[-4:] = gain - 1, dy_px, 0, 1.05  # most limbs slant a little, which deepens the bulge
     smoothing = max(2.0, min(16, curve.length_px / 12) / curve.step_px)
-    start_px = smooth_robustly(start_px, curve.seen * 1.0, smoothing, 0.7) - 0.8 * bulge_px
+    start_px = smooth_robustly(start_px, curve.seen * 1.0, smoothing, 0.7)
+    # The search saw this share of the bulge.
+    lane_bulge = 1 - 0.3 * np.minimum(lane_reach_px(curve) / curve.half_px, 1) ** 2
+    axis_px = start_px - expected[-1] * lane_bulge * bulge_px
     unknowns = expected.copy()
     unknowns[: spans + 3] = np.interp(
-        np.arange(-1, spans + 2) * (count - 1) / spans, np.arange(count), start_px
+        np.arange(-1, spans + 2) * (count - 1) / spans,
+        np.arange(count),
+        axis_px,
     )
 
     state = _state(unknowns, columns, factors)
@@ -283,7 +291,7 @@ def refine(
     spread = np.linalg.solve(matrix, np.hstack([stretches.T, 0.75 * np.linalg.cholesky(matrix)]))
     scatter_px, share = _readout(spread, columns, factors), curve.seen / curve.seen.sum()
     # A fit that has strayed from where the search's colours put it is the less sure for it.
-    strayed_px = STRAY_SHARE * (share @ (state[:, 0] - start_px))
+    strayed_px = STRAY_SHARE * (share @ (state[:, 0] + lane_bulge * state[:, 4] - start_px))
     scatter_px = np.hstack([scatter_px, np.full((count, 1), np.hypot(COMMON_SIGMA_PX, strayed_px))])
     sigma_px = float(np.linalg.norm(share @ scatter_px))
     return Fit(state[:, 0] + state[:, 4], scatter_px, sigma_px, float(share @ shared), texture_agreement)

@@ -11,7 +11,7 @@ from toolkit.base.arrays import Array
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace.centre_line import centre_lines
 from toolkit.positioning.trace.curve import Curve, arc_lengths, middle, resample, tangents
-from toolkit.positioning.trace.limb import CLEAR_RIVAL, colour_gain, whole_pixels
+from toolkit.positioning.trace.limb import CLEAR_RIVAL, whole_pixels
 from toolkit.positioning.trace.paths import cheapest_path
 from toolkit.positioning.trace.search import STEP_COST, cost_table, search
 
@@ -31,13 +31,13 @@ def screen_outlines(
     One that runs from a branch on to another at a different depth is split. What cannot be matched stays,
     since it may be near.
     """
-    gain, range_px = colour_gain(pair), whole_pixels(pair.rig.disparity_range_px(nearest_m))
+    range_px = whole_pixels(pair.rig.disparity_range_px(nearest_m))
     far_px = pair.rig.disparity_px(reach_m) - 1
 
     def best_path(curve: Curve, window: int) -> tuple[Array, Array, float]:
         """Each station's disparity and cost, and the row offset."""
         dy_px = float(pair.rows.at(curve.xy_px[0]))
-        costs = cost_table(pair.left, pair.right, curve, dy_px, gain, range_px, window)
+        costs = cost_table(pair, curve, dy_px, range_px, window)
         path, _ = cheapest_path(costs, STEP_COST, JUMP_COST)
         return range_px[1] - path, costs[np.arange(len(path)), path], dy_px
 
@@ -62,7 +62,7 @@ def screen_outlines(
                 curve.part(part)
                 for part in parts
                 if middle(disparity_px[part]) > far_px
-                and not _is_flat(pair, curve.part(part), disparity_px[part], dy_px, gain)
+                and not _is_flat(pair, curve.part(part), disparity_px[part], dy_px)
             ]
             pieces += wood if parts else [curve]
             whole &= len(wood) == len(parts) <= 1
@@ -103,14 +103,14 @@ def _stretches(curve: Curve, disparity_px: Array, paid: Array) -> list[slice]:
     return parts
 
 
-def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float, gain: Array) -> bool:
+def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float) -> bool:
     """Whether a surface runs on to both sides of the curve at its own depth, as beside a painted line."""
     range_px = int(disparity_px.min()) - 5, int(disparity_px.max()) + 5
     offset_px = (curve.half_px + BESIDE_PX)[:, None] * curve.normal
     level = False
     for xy_px in curve.xy_px + offset_px, curve.xy_px - offset_px:
         beside = Curve(xy_px, np.full(len(curve), 4.0), curve.seen)
-        match = search(pair.left, pair.right, beside, dy_px, gain, range_px)
+        match = next(search(pair, beside, dy_px, range_px))
         if match.cost > FLAT_COST:
             return False
         if match.rival_cost > CLEAR_RIVAL * match.cost:  # a plain side matches anywhere, and has no say

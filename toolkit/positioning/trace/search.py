@@ -1,11 +1,13 @@
 """Whole-pixel disparity along a limb: matching costs from its own pixels, and the best path through them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
+from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace.curve import Curve
 from toolkit.positioning.trace.paths import between_columns, cheapest_path
 
@@ -104,29 +106,33 @@ def _costs(own: Array, both: Array, window: int) -> Array:
     return costs
 
 
-def cost_table(
-    left: Array, right: Array, curve: Curve, dy_px: float, gain: Array, range_px: tuple[int, int], window: int
-) -> Array:
+def lane_reach_px(curve: Curve) -> Array:
+    """(n,) offsets of the outer lanes: off the silhouette, and where the bulge has not yet fallen far."""
+    return np.minimum(np.maximum(curve.half_px - 1.5, 1.0), 14 + 0.25 * curve.half_px)
+
+
+def cost_table(pair: StereoPair, curve: Curve, dy_px: float, range_px: tuple[int, int], window: int) -> Array:
     """(n, k) costs for each station, from the top of `range_px` down.
 
-    `dy_px` is y_right - y_left, and `gain` (3,) takes the left view's colours to the right's.
+    `dy_px` is y_right - y_left.
     """
     low, high = range_px
-    # The lanes keep off the silhouette, and near enough to the middle for the bulge not to matter.
-    reach = np.minimum(np.maximum(curve.half_px - 1.5, 1.0), 14 + 0.25 * curve.half_px)
+    reach = lane_reach_px(curve)
     xy = curve.xy_px[:, None] + _LANES[:, None] * (reach[:, None] * curve.normal)[:, None]
-    return _costs(*_sums(left, right, xy, curve.seen, dy_px, gain, high, high - low + 1), window)
+    sums = _sums(pair.left, pair.right, xy, curve.seen, dy_px, pair.gain, high, high - low + 1)
+    return _costs(*sums, window)
 
 
-def search(
-    left: Array, right: Array, curve: Curve, dy_px: float, gain: Array, range_px: tuple[int, int]
-) -> Match:
-    """The best smooth path within `range_px`."""
+def search(pair: StereoPair, curve: Curve, dy_px: float, range_px: tuple[int, int]) -> Iterator[Match]:
+    """The smooth paths within `range_px`, best first, each keeping clear of those before."""
     low, high = range_px
-    costs = cost_table(left, right, curve, dy_px, gain, range_px, WINDOW)
+    costs = cost_table(pair, curve, dy_px, range_px, WINDOW)
+    seen = int(np.count_nonzero(curve.seen))
+    clear_px = 2 + int(curve.half_px[0] / 20)  # thick wood spans more disparities itself
     path, total = cheapest_path(costs, STEP_COST, np.inf)
-    disparity_px = high - between_columns(costs, path)
-    beside = np.minimum(np.maximum(path[:, None] + np.arange(-2, 3), 0), high - low)
-    costs[np.arange(len(curve))[:, None], beside] = 10 * curve.seen[:, None]
-    seen = int(curve.seen.sum())
-    return Match(disparity_px, total / seen, cheapest_path(costs, STEP_COST, np.inf)[1] / seen)
+    while True:
+        disparity_px, cost = high - between_columns(costs, path), total / seen
+        beside = np.minimum(np.maximum(path[:, None] + np.arange(-clear_px, clear_px + 1), 0), high - low)
+        costs[np.arange(len(curve))[:, None], beside] = 10 * curve.seen[:, None]
+        path, total = cheapest_path(costs, STEP_COST, np.inf)
+        yield Match(disparity_px, cost, total / seen)

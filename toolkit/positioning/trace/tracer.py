@@ -13,7 +13,7 @@ from toolkit.positioning.trace.centre_line import centre_lines
 from toolkit.positioning.trace.curve import middle
 from toolkit.positioning.trace.edges import snap_to_edges
 from toolkit.positioning.trace.junction import Junction, find_junction, place_cut
-from toolkit.positioning.trace.limb import colour_gain, trace_limb
+from toolkit.positioning.trace.limb import trace_limb
 from toolkit.positioning.trace.parent import find_parent
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tube import Tube
@@ -44,13 +44,16 @@ class _Tracer:
 
     def __init__(self, pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings) -> None:
         self._pair, self._outlines, self._settings = pair, outlines, settings
-        self._gain = colour_gain(pair)
         self._range_px = pair.rig.disparity_range_px(settings.nearest_m)
         self._bounds_px = np.array([outline.bounds_px for outline in outlines])
         self._measured: dict[int, _Wood | Status] = {}
 
     def branch(self, index: int) -> Branch:
         wood = self._wood(index)
+        if wood is Status.AMBIGUOUS:  # one of the two matches may belong to a neighbour
+            others = (self._wood(i) for i, outline in enumerate(self._outlines) if outline.label != TRUNK)
+            known = [tube for other in others if isinstance(other, _Wood) for tube in other.tubes]
+            wood = self._measure(self._outlines[index], known)
         if isinstance(wood, Status):
             return Branch(wood)
         if wood.sigma_m > MAX_SIGMA_M and wood.distance_m - 2 * wood.sigma_m < REACH_M:
@@ -73,10 +76,10 @@ class _Tracer:
             self._measured[index] = self._measure(self._outlines[index])
         return self._measured[index]
 
-    def _measure(self, outline: Outline) -> _Wood | Status:
+    def _measure(self, outline: Outline, known: Sequence[Tube] = ()) -> _Wood | Status:
         curves, tubes = centre_lines(outline, self._pair.rig.size_wh), []
         for curve in curves:
-            limb = trace_limb(self._pair, snap_to_edges(self._pair.left, curve), self._gain, self._range_px)
+            limb = trace_limb(self._pair, snap_to_edges(self._pair.left, curve), self._range_px, known)
             if isinstance(limb, Tube):
                 tubes.append(limb)
             elif not tubes:
@@ -107,7 +110,7 @@ class _Tracer:
             if junctions:
                 return root, max(junctions, key=lambda junction: junction.parent_radius_m)
         for root in roots if tube.distance_m < REACH_M else ():
-            parent = find_parent(self._pair, root, self._gain)
+            parent = find_parent(self._pair, root)
             if parent and (junction := find_junction(root, parent)):
                 return root, junction
         return thick, None
