@@ -3,7 +3,7 @@ MICROMAMBA ?= micromamba
 DETECTRON2_BUILD ?= cpu
 BIN := .venv/bin
 
-.PHONY: setup evaluate test detectron2
+.PHONY: setup evaluate test peers detectron2
 
 setup: .venv/.installed
 
@@ -25,6 +25,10 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# Without its dependencies, which would bring a second OpenCV.
+peers: setup
+	$(BIN)/pip install --no-deps supervision pydeprecate av
 
 detectron2: setup .venv/detectron2/bin/python
 
