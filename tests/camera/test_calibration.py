@@ -1,3 +1,4 @@
+import json
 import re
 
 import cv2
@@ -98,6 +99,7 @@ def test_middlebury(read):
     rig = read(MIDDLEBURY)
     assert not rig.is_raw and rig.depth_m(18.0) == pytest.approx(700.5 * 0.0635 / 30)
     assert read(MIDDLEBURY.replace("doffs=12\n", "")) == rig
+    assert read(MIDDLEBURY.replace("; ", ";").replace(" ", ",")) == rig
 
 
 def test_kitti(read):
@@ -118,6 +120,12 @@ def test_opencv_in_millimetres_or_metres(read, tmp_path, suffix, unit):
     size = {"image_width": 1280, "image_height": 720}
     path = write_storage(tmp_path / f"stereo{suffix}", K1=M1, D1=D, K2=M2, D2=D, R=R, T=T * unit, **size)
     assert_same_geometry(read_calibration(path), read(ZED))
+
+
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+def test_opencvs_matrices_as_plain_lists(read, dump):
+    matrices = {"K1": M1, "D1": D, "K2": M2, "D2": D, "R": R, "T": T, "image_size": np.array([1280, 720])}
+    assert_same_geometry(read(dump({name: m.tolist() for name, m in matrices.items()})), read(ZED))
 
 
 def test_opencv_keeps_the_owners_rectification(tmp_path):
@@ -155,6 +163,10 @@ def test_ros(read, tmp_path, echoed):
     assert_same_geometry(read(texts[1], "right.yaml"), read(ZED))
     assert_same_geometry(read_calibration(tmp_path / "left.yaml"), read(ZED))
     assert_same_geometry(read("---\n".join(texts), "both.yaml"), read(ZED))
+    for side, text in zip(("left", "Right"), texts, strict=True):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "camera_info.yaml").write_text(text)
+    assert_same_geometry(read_calibration(tmp_path / "left/camera_info.yaml"), read(ZED))
 
 
 def test_our_json_keeps_drift_and_skipped_lenses(read, tmp_path):
@@ -184,6 +196,9 @@ def test_another_size_is_refused(read):
         (ZED.replace("fx=700.5", "fx=0"), "positive focal length"),
         (ZED + "Baseline=120\n", "twice"),
         (MIDDLEBURY.replace("63.5", "0.0635"), "millimetres"),
+        (MIDDLEBURY.replace("63.5", "6.35"), "6.35 mm"),
+        (MIDDLEBURY.replace("63.5", "63500"), "check the unit"),
+        (MIDDLEBURY.replace("700.5", "2.8"), "in pixels"),
         (MIDDLEBURY.replace("; 0 0 1]", "]"), "6 numbers"),
         ("%YAML:1.0\nM1: !!opencv-matrix\n" + "[" * 50_000, "entries or levels"),
         ("%YAML:1.0\nM1: !!opencv-matrix\n  rows: [3", "cannot parse"),

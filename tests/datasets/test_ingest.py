@@ -45,6 +45,7 @@ def shots(bt, toy):
         ("row_L/left.png", "row_L/right.png", "row_L"),
         ("left_bank/3_left.png", "left_bank/3_right.png", "left_bank-3"),
         ("cam0/5.png", "cam1/5.png", "5"),
+        ("5_cam0.png", "5_cam1.png", "5"),
         ("training/image_2/6_10.png", "training/image_3/6_10.png", "training-6_10"),
         ("Piano/im0.png", "Piano/im1.png", "Piano"),
     ],
@@ -92,6 +93,23 @@ def test_two_rows_called_left_and_right_keep_their_own_pairs():
 )
 def test_a_set_distance_is_read_only_where_it_is_plain(name, distance_m):
     assert stated_distance_m(Path("root"), Path("root", name)) == distance_m
+
+
+@pytest.mark.parametrize("right", ["shots/rechts", "elsewhere/b"])
+def test_two_folders_of_any_name_are_left_then_right(bt, shots, right):
+    Path("elsewhere").mkdir()
+    Path("shots/left").rename("shots/links")
+    Path("shots/right").rename(right)
+    add = ("dataset", "add", "--calib", "shots/rig.json")
+    assert "swapped" in bt(*add, right, "shots/links", ok=False).stderr
+    bt(*add, "shots/links", right)
+    assert [(name, pair.is_stereo) for name, pair in stored().items()] == [("0", True), ("1", True)]
+
+
+def test_two_left_folders_are_no_pair(bt, shots):
+    Path("day2").mkdir()
+    Path("shots/right").rename("day2/left")
+    assert "not named as" in bt("dataset", "add", "shots/left", "day2/left", ok=False).stderr
 
 
 def test_sound_pairs_are_added_once_and_the_others_named(bt, toy, shots):

@@ -50,6 +50,12 @@ def test_tables_as_people_save_them_survive_repeats_and_relabelling(bt, pair, ta
     assert depths_m(pair) == [1.25, 1.5]
 
 
+def test_a_column_that_is_not_read_is_named(bt, pair):
+    Path("tape.csv").write_text("pair,branch,Tape (mm),offset_mm\n0042,1,1500,30\n")
+    assert "not read: offset_mm" in bt("dataset", "reference", "tape.csv", "--kind", "depth").stderr
+    assert [(r.origin, r.distance_m) for r in pair.references] == [("tape", 1.5)]
+
+
 def test_a_range_from_between_the_lenses(bt, pair):
     Path("tape.csv").write_text("pair,x,y,distance_m\n0042,300,90,1.5\n")
     bt("dataset", "reference", "tape.csv", "--kind", "range", "--measured-from", "centre")

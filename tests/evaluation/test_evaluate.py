@@ -93,6 +93,21 @@ def test_without_references_nothing_is_called_an_error(bt, shots, tmp_path):
     assert "Median error" not in body and "Worst cases" not in body and ", error " not in body
 
 
+def test_what_cannot_be_known_is_not_counted_as_zero(bt, shots, tmp_path):
+    make_dataset(tmp_path / "data", shots[:1], references=False, labels=False)
+    printed = bt("evaluate", "--dataset", "data", "--out", "out", "--method", "trace").stdout
+    assert "accuracy is unknown" in printed and "'labels'" not in printed
+    line = read_csv(tmp_path / "out/summary.csv")[0]
+    assert (line["missed"], line["false"]) == ("", "")
+
+
+def test_all_splits_at_once(bt, shots, tmp_path):
+    dataset, shot = make_dataset(tmp_path / "data", shots[:1]), shots[1]
+    dataset.add(shot.left, shot.right, shot.rig, split="train", outlines=shot.outlines)
+    results = json.loads(bt(*QUICK, "--method", "trace", "--split", "all", "--json").stdout)
+    assert results["pairs"] == 2 and "Not held out" in (tmp_path / "out/report.html").read_text()
+
+
 def test_missed_and_false_branches_with_one_map_for_all(shots, tmp_path):
     shot, calls = shots[0], []
     (stored,) = make_dataset(tmp_path, shots[:1]).pairs()

@@ -60,7 +60,9 @@ def test_pose_errors():
     fields = compare(branch, truth)
     names = ("error_mm", "axis_error_mm", "diameter_error_mm", "cut_error_mm", "cut_angle_deg")
     assert [fields[name] for name in names] == pytest.approx([-1, 2, 0.5, 5, 135])
-    assert not fields["false_cut"] and compare(branch, truth.model_copy(update={"cut": None}))["false_cut"]
+    assert not fields["false_cut"]
+    assert compare(branch, truth.model_copy(update={"cut": None, "origin": "simulator"}))["false_cut"]
+    assert "false_cut" not in compare(branch, truth.model_copy(update={"cut": None}))
 
 
 def test_twigs_pair_up_one_to_one():

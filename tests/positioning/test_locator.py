@@ -84,7 +84,6 @@ def test_reach_drops_found_branches_but_never_given_ones():
     "options",
     [
         {"method": "mean"},
-        {"method": "trace", "stereo": "sgbm"},
         {"method": "centroid", "to_tool": np.eye(4)},
         {"method": "trace", "mad_k": 2},
         {"nearest_m": 400},
@@ -128,6 +127,25 @@ def test_bt_locate_traces_by_default_and_writes_its_files(bt, shot, tmp_path):
 def test_stereo_alone_means_centroid(bt, shot):
     (branch,) = json.loads(bt(*shot, "--stereo", "sgbm-wls", "--json").stdout)["branches"]
     assert branch["distance_m"] == pytest.approx(1.47, abs=0.01) and branch["axis_m"] is None
+
+
+def test_the_tracer_says_that_it_needs_no_matcher(bt, shot):
+    result = bt(*shot, "--stereo", "sgbm-wls", "--method", "trace", "--json")
+    assert result.stdout == bt(*shot, "--json").stdout and "not used" in result.stderr
+
+
+def test_a_fault_of_the_pair_is_named_before_any_of_its_outlines(bt, shot):
+    assert "swapped" in bt("locate", "right.png", "left.png", *shot[3:], ok=False).stderr
+    assert "give the right image too" in bt("locate", "left.png", *shot[3:], ok=False).stderr
+
+
+def test_an_opencv_contour_is_a_polygon_and_a_path_is_no_rig():
+    mask = Outline((STICK,)).mask(RIG.size_wh).astype(np.uint8)
+    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    (branch,) = Locator(RIG, method="polygon")(*stick_views(), polygons=contours)
+    assert branch.distance_m == pytest.approx(1.47, abs=0.015)
+    with pytest.raises(ToolkitError, match="read_calibration"):
+        Locator("calib.txt")
 
 
 def test_the_tool_frame_moves_the_model_and_not_the_overlay(bt, shot, tmp_path):

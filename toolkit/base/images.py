@@ -38,11 +38,18 @@ def read_image(path: Path | str, unchanged: bool = False) -> Array:
     """(H, W, 3) RGB uint8, turned as EXIF says. `unchanged` keeps the depth and OpenCV's channels."""
     path = Path(path)
     image_size_wh(path)
-    flags = cv2.IMREAD_UNCHANGED if unchanged else cv2.IMREAD_COLOR_RGB
+    flags = cv2.IMREAD_UNCHANGED if unchanged else cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
     image = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), flags)
     if image is None:
         raise ToolkitError(f"{path} is truncated or damaged: copy or capture it again.")
-    return image
+    if unchanged or image.dtype == np.uint8:
+        return image
+    if image.dtype != np.uint16:
+        raise ToolkitError(f"{path} holds {image.dtype} values: save it with 8 or 16 bits a channel.")
+    # Cameras save 10 or 12 bits in 16, and the top eight alone would be all but black.
+    brightest = int(image.max())
+    bits = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 2**bits)
+    return (image >> (bits - 8)).astype(np.uint8)
 
 
 def encode_image(image: Array, suffix: str) -> bytes:

@@ -136,12 +136,12 @@ class StereoRig:
             if (off_centre < _OFF_CENTRE).all():
                 return replace(self, size_wh=(width, height))
         sizes = ", ".join("{}x{}".format(*rig.size_wh) for rig in rigs)
-        side_by_side = any((2 * rig.size_wh[0], rig.size_wh[1]) == (width, height) for rig in rigs)
-        fix = (
-            "These look like side-by-side frames: give one of them alone."
-            if side_by_side
-            else "Use the calibration for this size, or images that were not resized or cropped."
-        )
+        widths = {rig.size_wh[0] / width for rig in rigs if rig.size_wh[1] == height}
+        fix = "Use the calibration for this size, or images that were not resized or cropped."
+        if 0.5 in widths:
+            fix = "These look like side-by-side frames: give one of them alone."
+        elif 2 in widths:
+            fix = "A single image is read as both views side by side: give the right image too."
         raise ToolkitError(
             f"Each view is {width}x{height}, but the calibration is for image size "
             f"{'' if self.size_stated else 'about '}{sizes}. {fix}"

@@ -85,4 +85,4 @@ def _print(correction: "Correction") -> None:
         figures = (score.misalignment_px, score.bias_mm, score.median_error_mm, score.p95_error_mm)
         cells = [None if figure is None else f"{figure:.2f}" for figure in figures]
         rows.append([name, cells[0], f"{score.measured} of {score.references}", *cells[1:]])
-    table(["", "rows off, px", "measured", "bias, mm", "median error, mm", "95th, mm"], rows)
+    table(["", "rows off, px", "measured", "median bias, mm", "median error, mm", "95th, mm"], rows)

@@ -84,5 +84,6 @@ def disparity(
     if as_json:
         print_json({"out": out, "pictures": list(files), "range_px": range_px, "known_share": known})
     else:
-        say(f"Matched {known:.1%} of the pixels between {range_px[0]:.0f} and {range_px[1]:.0f} px.")
+        filled = ", holes filled by guesses included" if hasattr(matcher, "unfilled") else ""
+        say(f"Searched {range_px[0]:.0f} to {range_px[1]:.0f} px. The map covers {known:.1%}{filled}.")
         say(f"Wrote {out}, {picture_path}" + (f" and {len(pictures)} stages in {stages}" if stages else ""))

@@ -45,7 +45,7 @@ def evaluate(
         typer.Option(metavar="FILE", help="A corrected rig, in place of its camera's stored one."),
     ] = None,
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="train, val or test.  [default: test]")
+        str | None, typer.Option(metavar="NAME", help="train, val, test or all.  [default: test]")
     ] = None,
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this many pairs.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Of the confidence intervals.")] = None,
@@ -71,7 +71,7 @@ def evaluate(
     if method:
         chosen = chosen.only(method)
     rig = read_calibration(calib) if calib else None
-    data = resolve_dataset(dataset, [chosen.split])
+    data = resolve_dataset(dataset, chosen.splits)
     out = out or defaults.RUNS / "evaluate" / "-".join(
         [data.path.resolve().name, *([protocol.stem] if protocol else [])]
     )
@@ -111,8 +111,10 @@ def _show(results: dict[str, Any]) -> None:
             for x in lines
         ],
     )
-    kind = "simulated " if results["simulated_pairs"] == results["pairs"] else ""
-    say(
-        f"{results['pairs']} {kind}{results['protocol']['split']} pairs. "
-        "'labels' is the labelled outlines in place of a segmentor."
-    )
+    pairs, split = results["pairs"], results["protocol"]["split"]
+    kind = "simulated " if results["simulated_pairs"] == pairs else ""
+    say(f"{pairs} {kind}pair{'s' * (pairs != 1)}, split: {split}.")
+    if results["unlabelled_pairs"] < pairs:
+        say("'labels' is the labelled outlines in place of a segmentor.")
+    if "bias_mm" not in columns:
+        say("No reference distances, so accuracy is unknown: add them with `bt dataset reference`.")

@@ -79,7 +79,7 @@ def locate(
     from toolkit.base.files import write_json
     from toolkit.base.images import write_image
     from toolkit.camera.calibration import read_calibration
-    from toolkit.camera.pair import read_views
+    from toolkit.camera.pair import prepare_pair, read_views
     from toolkit.positioning.locator import Locator
     from toolkit.positioning.mesh import branch_meshes, write_ply
     from toolkit.positioning.overlay import draw_overlay
@@ -109,20 +109,20 @@ def locate(
         spacing_px=spacing,
     )
     views = read_views(left, right)
-    size_wh = views[0].shape[1], views[0].shape[0]
+    pair = prepare_pair(*views, locator.rig)
     outlines = None
     if masks:
         from toolkit.annotations.classes import parse_class_map
         from toolkit.annotations.read import read_outlines
 
-        outlines = read_outlines(masks, left, size_wh, parse_class_map(class_map))
-    seen = locator.in_camera_frame(*views, outlines)
+        outlines = read_outlines(masks, left, pair.rig.size_wh, parse_class_map(class_map))
+    seen = locator.in_camera_frame(pair, views[0], outlines)
     branches = locator.to_tool_frame(seen)
     result = {"branches": [branch.to_json() for branch in branches]}
     if "overlay" in outputs:
-        write_image(outputs["overlay"], draw_overlay(views[0], seen, locator.rig))
+        write_image(outputs["overlay"], draw_overlay(views[0], seen, pair.rig))
     if "mesh" in outputs:
-        write_ply(outputs["mesh"], branch_meshes(branches, locator.rig.for_size(size_wh)))
+        write_ply(outputs["mesh"], branch_meshes(branches, pair.rig))
     if "json" in outputs:
         write_json(outputs["json"], result, indent=False)
     if as_json:

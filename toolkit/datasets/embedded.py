@@ -6,7 +6,7 @@ from pathlib import Path
 from toolkit.base import console, defaults
 from toolkit.base.errors import ToolkitError
 from toolkit.base.folders import cache_folder
-from toolkit.datasets.records import SPLITS
+from toolkit.datasets.records import SIMULATOR, SPLITS
 from toolkit.datasets.store import Dataset, StoredPair
 
 PAIRS = {"train": 60, "val": 9, "test": 24}
@@ -16,7 +16,7 @@ _STREAM = 2  # keeps these scenes apart from those of `bt dataset simulate`
 
 
 def is_simulated(pair: StoredPair) -> bool:
-    return pair.record.tags.get("source") == "simulator"
+    return pair.record.tags.get("source") == SIMULATOR
 
 
 def embedded_path() -> Path:

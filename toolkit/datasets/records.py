@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT = "branch-toolkit-dataset"
 VERSION = 1
+SIMULATOR = "simulator"  # as a reference's origin, and as a pair's source tag
 
 View = Literal["left", "right"]
 Split = Literal["train", "val", "test"]
@@ -92,6 +93,11 @@ class Reference(Record):
     radius_m: tuple[float, ...] | None = None
     root_m: Point | None = None
     cut: CutReference | None = None
+
+    @property
+    def settles_cut(self) -> bool:
+        """Whether it is known if there is a cut. Only the simulator's silence means that there is none."""
+        return self.cut is not None or self.origin == SIMULATOR
 
 
 class ReferencesRecord(Record):

@@ -65,7 +65,7 @@ class Dataset:
         if not cls.exists(path):
             raise ToolkitError(
                 f"{path} is not a data set (it has no {MANIFEST}): check --dataset, or make one with "
-                "`bt dataset add`, `bt capture` or `bt dataset simulate`."
+                "`bt dataset add IMAGES --dataset NEW`, `bt capture` or `bt dataset simulate`."
             )
         dataset = cls(Path(path))
         dataset._manifest()

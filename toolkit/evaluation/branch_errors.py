@@ -16,7 +16,7 @@ Outcome = Literal["measured", "refused", "missed", "false"]
 class Row:
     """One line of branches.csv. Errors are found minus true; `branch` counts labelled ones from 1.
 
-    `false_cut` is set only where the reference knows the branch's 3D shape, and so whether it has a cut.
+    `false_cut` is set only where the reference knows whether the branch has a cut.
     """
 
     pair: str
@@ -60,6 +60,7 @@ def compare(branch: Branch | None, reference: Reference | None) -> dict[str, obj
     if branch.axis_m is not None and len(branch.axis_m) and reference.axis_m:
         gaps_m = gaps_to_line_m(branch.axis_m, np.array(reference.axis_m))
         fields["axis_error_mm"] = 1000 * float(np.median(gaps_m))
+    if branch.axis_m is not None and reference.settles_cut:
         fields["false_cut"] = branch.cut is not None and reference.cut is None
     if branch.cut and reference.cut:
         fields["cut_error_mm"] = 1000 * float(np.linalg.norm(branch.cut.point_m - reference.cut.point_m))

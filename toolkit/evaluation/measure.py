@@ -109,8 +109,9 @@ class PairTrial:
                 (outlines, branches), method_s = _timed(locate)
                 ties = found_ties if outlines is found else self._ties(segmentor, outlines, pair.rig)
                 pipeline = segmentor, matcher_name, name
-                spent = (prepare_s + segment_s + map_s[matcher_name] + method_s).tolist()
-                self._result.costs.append(Cost(self._stored.set_distance_m, *pipeline, *spent))
+                cpu_s, wall_s = (prepare_s + segment_s + map_s[matcher_name] + method_s).tolist()
+                cost = Cost(self._stored.set_distance_m, *pipeline, cpu_s, wall_s, self._labels is not None)
+                self._result.costs.append(cost)
                 self._score(pipeline, branches, ties)
                 if method.matcher is None and self._result.solids is None:
                     self._result.solids = exhibits.solids(pair, branches, self._references)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from toolkit.base import defaults
 from toolkit.base.errors import ToolkitError
+from toolkit.datasets.records import SPLITS
 from toolkit.positioning.settings import FusionSettings, Sampling
 from toolkit.stereo.matcher import DEFAULT_MATCHER
 
@@ -54,6 +55,7 @@ class Protocol(_Strict):
     """Every segmentor is run with the tracer, and with every matcher and fusion.
 
     Attributes:
+        split: "all" suits models that were not trained on this data set.
         count: how many of the split's pairs, shared among the set distances; None for all.
         segmentors: None for the shipped model and the data set's finished runs. The labelled outlines
             are always scored.
@@ -61,7 +63,7 @@ class Protocol(_Strict):
         seed: of the bootstrap.
     """
 
-    split: Literal["train", "val", "test"] = "test"
+    split: Literal["train", "val", "test", "all"] = "test"
     count: Annotated[int, Field(gt=0)] | None = None
     segmentors: list[str] | None = None
     matchers: list[MatcherChoice] | None = None
@@ -77,6 +79,10 @@ class Protocol(_Strict):
         if not isinstance(value, list):
             return value
         return [{"stereo": entry} if isinstance(entry, str) else entry for entry in value]
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return SPLITS if self.split == "all" else (self.split,)
 
     def only(self, methods: list[str]) -> "Protocol":
         """The protocol with just these of its methods."""

@@ -49,9 +49,7 @@ def evaluate(dataset: Dataset, protocol: Protocol, out: Path, rig: StereoRig | N
     rigs = _replacement_rigs(pairs, rig)
     contestants = _load_contestants(dataset, protocol, notes)
     if not contestants.segmentors and all(pair.outlines("left") is None for pair in pairs):
-        raise ToolkitError(
-            f"{dataset.path} has no outlines on its {protocol.split} pairs: label some, or give --seg."
-        )
+        raise ToolkitError(f"{dataset.path} has no outlines on these pairs: label some, or give --seg.")
     results: dict[str, Any] = {
         "format": FORMAT,
         "dataset": dataset.path,
@@ -105,11 +103,11 @@ def _check_folder(out: Path) -> None:
 
 
 def _choose_pairs(dataset: Dataset, protocol: Protocol) -> list[StoredPair]:
-    pairs = [pair for pair in dataset.pairs(protocol.split) if pair.is_stereo]
+    pairs = [pair for pair in dataset.assign_splits() if pair.is_stereo and pair.split in protocol.splits]
     if not pairs:
         raise ToolkitError(
-            f"{dataset.path} has no stereo pairs in its {protocol.split} split: add pairs, or give --split. "
-            "`bt evaluate seg` scores single views."
+            f"{dataset.path} has no stereo pairs in the {' or '.join(protocol.splits)} split: add pairs, or "
+            "give another --split. `bt evaluate seg` scores single views."
         )
     count = min(protocol.count or len(pairs), len(pairs))
     # Drawn in turn from each set distance, so that a few pairs still cover them all.

@@ -21,7 +21,7 @@ Pipeline = tuple[str, str | None, str]
 
 @dataclass(frozen=True)
 class Cost:
-    """One pipeline's time on one pair, shared stages included."""
+    """One pipeline's time on one pair, shared stages included, and whether that pair has labels."""
 
     set_distance_m: float | None
     segmentor: str
@@ -29,6 +29,7 @@ class Cost:
     method: str
     cpu_s: float
     wall_s: float
+    labelled: bool = True
 
 
 def pipeline_of(item: Row | Cost) -> Pipeline:
@@ -48,7 +49,7 @@ def summarise(rows: Sequence[Row], costs: Sequence[Cost], seed: int) -> list[dic
     return [
         dict(zip(("segmentor", "matcher", "method"), pipeline, strict=True))
         | {"set_distance_m": distance_m}
-        | _counts(group)
+        | _counts(group, labelled=not spent or any(cost.labelled for cost in spent))
         | _distance_errors(group, seed)
         | _without_references(group)
         | _pose_errors(group)
@@ -59,12 +60,18 @@ def summarise(rows: Sequence[Row], costs: Sequence[Cost], seed: int) -> list[dic
     ]
 
 
-def _counts(rows: list[Row]) -> dict[str, Any]:
+def _counts(rows: list[Row], labelled: bool) -> dict[str, Any]:
     outcomes = Counter(row.outcome for row in rows)
+    by_labels = {
+        "missed": outcomes["missed"],
+        "false": outcomes["false"],
+        "false_with_distance": sum(r.outcome == "false" and r.distance_m is not None for r in rows),
+    }
     return {
         "branches": len(rows) - outcomes["false"],
-        **{outcome: outcomes[outcome] for outcome in ("measured", "refused", "missed", "false")},
-        "false_with_distance": sum(r.outcome == "false" and r.distance_m is not None for r in rows),
+        "measured": outcomes["measured"],
+        "refused": outcomes["refused"],
+        **(by_labels if labelled else dict.fromkeys(by_labels)),
     }
 
 

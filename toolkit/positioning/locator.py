@@ -11,8 +11,10 @@ import numpy as np
 
 from toolkit.annotations.outline import Outline
 from toolkit.base import defaults
+from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
-from toolkit.camera.pair import prepare_pair
+from toolkit.camera.pair import StereoPair, as_rgb, prepare_pair
+from toolkit.camera.rig import StereoRig
 from toolkit.positioning.scene import Method, Scene, within_reach
 from toolkit.positioning.settings import METHODS, FusionSettings
 from toolkit.positioning.tool_frame import rigid_transform
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from toolkit.base.arrays import Array
-    from toolkit.camera.rig import StereoRig
     from toolkit.positioning.branch import Branch
 
 
@@ -62,13 +63,13 @@ class Locator:
         mad_k: float = FusionSettings.mad_k,
         spacing_px: float = FusionSettings.spacing_px,
     ) -> None:
+        if not isinstance(rig, StereoRig):
+            raise ToolkitError(f"{rig!r} is no StereoRig: pass what toolkit.read_calibration returns.")
         method = (method or ("trace" if stereo is None else "centroid")).lower()
         if method not in METHODS:
             raise ToolkitError(f"There is no method '{method}'. Choose one of: {', '.join(METHODS)}.")
         if method == "trace" and stereo is not None:
-            raise ToolkitError(
-                "The method 'trace' uses no disparity map: leave out --stereo, or choose centroid or polygon."
-            )
+            note("The method 'trace' needs no disparity map, so the matcher (--stereo) is not used.")
         if method != "trace" and to_tool is not None:
             raise ToolkitError(f"The method '{method}' gives no points for the tool's frame: use trace.")
         if not (0 < nearest_m < reach_m and 0 <= stand_off_mm < np.inf and max_diameter_mm > 0):
@@ -104,16 +105,16 @@ class Locator:
         `polygons`, each an (n, 2) array or an Outline in the left view as given, stand in for the
         segmentor. There is then one branch for each, in order, except for trunks.
         """
-        return self.to_tool_frame(self.in_camera_frame(left, right, polygons))
+        return self.to_tool_frame(self.in_camera_frame(prepare_pair(left, right, self.rig), left, polygons))
 
     def in_camera_frame(
-        self, left: Array, right: Array, polygons: Iterable[Outline | ArrayLike] | None = None
+        self, pair: StereoPair, left: Array, polygons: Iterable[Outline | ArrayLike] | None = None
     ) -> list[Branch]:
-        """As the call itself, but leaving out `to_tool`."""
-        scene = Scene(prepare_pair(left, right, self.rig), self._settings)
+        """As the call itself, for a prepared pair and its left view as given, and leaving out `to_tool`."""
+        scene = Scene(pair, self._settings)
         if polygons is not None:
             return scene.locate([_as_outline(polygon) for polygon in polygons], self._method)
-        found = self.segmentor(np.dstack([left] * 3) if np.ndim(left) == 2 else left)
+        found = self.segmentor(as_rgb(left, "left"))
         if self._method.matcher is None:
             found = scene.screen(found, self.reach_m)
         return [branch for branch in scene.locate(found, self._method) if within_reach(branch, self.reach_m)]
@@ -123,4 +124,6 @@ class Locator:
 
 
 def _as_outline(polygon: Outline | ArrayLike) -> Outline:
+    if isinstance(polygon, np.ndarray) and polygon.shape[1:] == (1, 2):
+        polygon = polygon[:, 0] + 0.5  # one of OpenCV's contours, which run through pixel centres
     return polygon if isinstance(polygon, Outline) else Outline((polygon,))  # type: ignore[arg-type]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.base.files import parse_number
 from toolkit.camera.rig import StereoRig
+
+_MAX_ITEMS = 32  # more than any matrix or distortion model has
 
 
 class Fields:
@@ -27,6 +30,19 @@ class Fields:
         parts = (line.partition("#")[0].partition(separator) for line in text.split("\n"))
         return cls(((name, value) for name, found, value in parts if found), where)
 
+    @classmethod
+    def from_yaml(cls, document: dict[str, Any]) -> "Fields":
+        """From one of `yaml_documents`, whose matrices are lists, lists of rows, or have a `data` list."""
+
+        def items(value: Any) -> list[Any]:
+            return value[:_MAX_ITEMS] if isinstance(value, list) else [value]
+
+        def text(value: Any) -> str:
+            rows = items(value.get("data", "") if isinstance(value, dict) else value)
+            return " ".join(item if isinstance(item, str) else "?" for row in rows for item in items(row))
+
+        return cls((name, text(value)) for name, value in document.items())
+
     def __contains__(self, name: str) -> bool:
         return name.lower() in self._values
 
@@ -34,16 +50,22 @@ class Fields:
         """The first of these names that is there."""
         return next((name for name in names if name in self), None)
 
+    def text(self, name: str) -> str:
+        """The value as written; empty where there is none."""
+        return self._values.get(name.lower(), [""])[0]
+
     def numbers(self, *names: str, counts: tuple[int, ...] = ()) -> Array:
         """The numbers of the first name that is there, which must be one of `counts` many."""
         name = self.first(*names)
         if name is None:
-            raise ToolkitError(f"{self._where} has no {' or '.join(names)}: is the file cut short?")
+            raise ToolkitError(f"{self._where} has no {' or '.join(names[:3])}: is the file cut short?")
         text, *repeats = self._values[name.lower()]
         if any(repeat != text for repeat in repeats):
             raise ToolkitError(f"{self._where} gives {name} twice, with different values: keep one.")
+        # Beside decimal points, a comma can only separate.
+        words = re.findall(r"[^\s;\[\]\"']+", text.replace(",", " ") if "." in text else text)
         try:
-            values = [parse_number(word.strip(",")) for word in re.findall(r"[^\s;\[\]\"']+", text)]
+            values = [parse_number(word.strip(",")) for word in words]
         except ValueError as error:
             raise ToolkitError(f"{self._where} has {name} = {text[:60]!r}, which is not a number.") from error
         if counts and len(values) not in counts:
@@ -68,6 +90,17 @@ class Fields:
         else:
             return None
         return int(width), int(height)
+
+
+def yaml_documents(text: str) -> list[dict[str, Any]]:
+    """The mappings in YAML or JSON. Every value stays text: YAML would not take 1e-05 for a number."""
+    import yaml
+
+    try:
+        documents = list(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ToolkitError(f"It is not valid YAML: mend it. {error}") from error
+    return [document for document in documents if isinstance(document, dict)]
 
 
 def centred_size(matrix: Array) -> tuple[int, int]:

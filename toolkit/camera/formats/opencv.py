@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.base.defaults import MAX_SETTINGS_BYTES
 from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_text
-from toolkit.camera.formats.fields import Fields, centred_size, metres, rig_from_projections
+from toolkit.camera.formats.fields import Fields, centred_size, metres, rig_from_projections, yaml_documents
 from toolkit.camera.lens import Lens
 from toolkit.camera.rectify import rig_from_lenses, turned
 from toolkit.camera.rig import StereoRig
@@ -27,7 +27,17 @@ def parse(text: str, path: Path) -> StereoRig:
         partner = path.with_name(path.name.replace(mine, other))
         if mine in path.name and partner.is_file():
             items = _items(read_text(partner, MAX_SETTINGS_BYTES)) | items
-    fields = Fields(items.items())
+    return _rig(Fields(items.items()))
+
+
+def parse_plain(text: str, path: Path) -> StereoRig:
+    """The same names with lists for matrices, as Python's json and yaml modules save them."""
+    if text.startswith("%YAML:"):
+        return parse(text, path)
+    return _rig(Fields.from_yaml(next(iter(yaml_documents(text)), {})))
+
+
+def _rig(fields: Fields) -> StereoRig:
     size_wh = fields.size_wh()
     if not fields.first(*_names(_MATRIX, "left")):
         if fields.first("T", "R1") or not fields.first(*_names(("P",), "left")):
@@ -36,7 +46,7 @@ def parse(text: str, path: Path) -> StereoRig:
                 "images P1 and P2 alone. An extrinsics file needs its intrinsics file beside it."
             )
         return _projected(fields, size_wh)
-    model = (items.get("distortion_model", "") + items.get("model", "")).lower()
+    model = (fields.text("distortion_model") + fields.text("model")).lower()
     fisheye = "fisheye" in model or "equidistant" in model or fields.number("fisheye", default=0) != 0
     lenses = [_lens(fields, side, fisheye) for side in ("left", "right")]
     if all(fields.first(*_names((stem,), side)) for stem in "PR" for side in ("left", "right")):

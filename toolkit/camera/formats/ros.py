@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.base.defaults import MAX_SETTINGS_BYTES
 from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_text
-from toolkit.camera.formats.fields import Fields, rig_from_projections
+from toolkit.camera.formats.fields import Fields, rig_from_projections, yaml_documents
 from toolkit.camera.lens import Lens
 from toolkit.camera.rectify import turned
 from toolkit.camera.rig import StereoRig
@@ -24,7 +24,7 @@ def parse(text: str, path: Path) -> StereoRig:
     if len({_offset(info) for info in infos}) == 1:
         infos = [infos[0], _infos(read_text(_partner(path), MAX_SETTINGS_BYTES))[0]]
     infos.sort(key=lambda info: abs(_offset(info)))
-    left, right = _fields(infos[0]), _fields(infos[-1])
+    left, right = Fields.from_yaml(infos[0]), Fields.from_yaml(infos[-1])
     projections = [fields.matrix("projection_matrix", "P", columns=4) for fields in (left, right)]
     if left.size_wh() != right.size_wh():
         raise ToolkitError("Its two cameras have different image sizes: give the files of one calibration.")
@@ -40,25 +40,27 @@ def parse(text: str, path: Path) -> StereoRig:
 
 
 def _partner(path: Path) -> Path:
-    swap = {"left": "right", "right": "left"}
-    name = re.sub("left|right", lambda word: swap[word[0].lower()], path.name, flags=re.IGNORECASE)
-    partners = [other for other in path.parent.iterdir() if other.name.lower() == name.lower()]
-    if not partners or name == path.name:
+    path = path.absolute()
+    partner = _mirrored(path)
+    if partner is None and (folder := _mirrored(path.parent)):
+        partner = _mirrored(folder / path.name) or folder / path.name
+    if partner is None or not partner.is_file():
         raise ToolkitError(
-            "It describes one camera. Keep both files in one folder, with names that differ only in "
-            "'left' and 'right', such as left.yaml and right.yaml."
+            "It describes one camera. Keep the other's file beside it, with file or folder names that "
+            "differ only in 'left' and 'right', such as left.yaml and right.yaml."
         )
-    return partners[0]
+    return partner
+
+
+def _mirrored(path: Path) -> Path | None:
+    """The neighbour whose name has 'left' for 'right' and the reverse, in any case."""
+    swap = {"left": "right", "right": "left"}
+    name = re.sub("left|right", lambda word: swap[word[0]], path.name.lower())
+    return next((p for p in path.parent.iterdir() if p.name.lower() == name != path.name.lower()), None)
 
 
 def _infos(text: str) -> list[dict[str, Any]]:
-    import yaml
-
-    try:
-        # Every value stays text: YAML would not take 1e-05 for a number.
-        documents = [item for item in yaml.load_all(text, yaml.BaseLoader) if isinstance(item, dict)]
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ToolkitError(f"It is not valid YAML: mend it. {error}") from error
+    documents = yaml_documents(text)
     nested = [value for document in documents for value in document.values() if isinstance(value, dict)]
     infos = [info for info in documents + nested if {"projection_matrix", "P", "p"} & info.keys()]
     if not infos:
@@ -66,22 +68,13 @@ def _infos(text: str) -> list[dict[str, Any]]:
     return infos
 
 
-def _fields(info: dict[str, Any]) -> Fields:
-    def text(value: Any) -> str:
-        data = value.get("data", "") if isinstance(value, dict) else value
-        items = data if isinstance(data, list) else [data]
-        return " ".join(item if isinstance(item, str) else "?" for item in items)
-
-    return Fields((name, text(value)) for name, value in info.items())
-
-
 def _offset(info: dict[str, Any]) -> float:
     """Minus focal length times baseline: zero for the left camera."""
-    return float(_fields(info).matrix("projection_matrix", "P", columns=4)[0, 3])
+    return float(Fields.from_yaml(info).matrix("projection_matrix", "P", columns=4)[0, 3])
 
 
 def _lens(info: dict[str, Any]) -> Lens:
-    fields, model = _fields(info), info.get("distortion_model", "")
+    fields, model = Fields.from_yaml(info), info.get("distortion_model", "")
     if not isinstance(model, str) or model.lower() not in _FISHEYE:
         raise ToolkitError(f"Its distortion_model must be one of {', '.join(filter(None, _FISHEYE))}.")
     distortion = fields.numbers("distortion_coefficients", "D")

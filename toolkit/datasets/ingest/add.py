@@ -64,32 +64,37 @@ class Adder:
         return Dataset.create(self._path)
 
     def add_folders(self, folders: Sequence[Path]) -> None:
-        """Folders of one parent are taken together, since they may be the left and the right views."""
+        """Folders of one parent are taken together. Two whose names pair nothing are left, then right."""
         found = {folder: layout.find_images(folder) for folder in folders}
         if empty := [folder for folder, paths in found.items() if not paths]:
             raise ToolkitError(
                 f"{empty[0]} holds no images ({', '.join(images.IMAGE_SUFFIXES)}): check the path."
             )
+        together = found
         if len(found) > 1 and len({folder.parent for folder in found}) == 1:
-            found = {folders[0].parent: [path for paths in found.values() for path in paths]}
-        for root, paths in found.items():
-            self._add_shots(root, self._shots(root, paths))
+            together = {folders[0].parent: [path for paths in found.values() for path in paths]}
+        shots = {root: self._shots(root, paths) for root, paths in together.items()}
+        if len(found) == 2 and all(map(self._unpaired, shots.values())):
+            left, right = ([_absolute(path) for path in paths] for paths in found.values())
+            root = layout.common_folder(left + right)
+            layout.check_sides(root, left[0], right[0])
+            shots = {root: layout.match_folders(left, right)}
+        for root, in_root in shots.items():
+            self._add_shots(root, in_root)
+
+    def _unpaired(self, shots: Sequence[Shot]) -> bool:
+        """Whether these are views whose names pair none of them, so that only their order can."""
+        return not (self._settings.single or any(shot.right for shot in shots) or _is_frame(shots[0].left))
 
     def add_images(self, paths: Sequence[Path]) -> None:
         """Adds files that were named one by one. Two that are no frames are a left and a right view."""
         if not paths:
             return
-        paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100  (keeps the names of links)
+        paths = [_absolute(path) for path in paths]
         root = layout.common_folder(paths)
         shots = self._shots(root, paths)
-        if len(paths) == len(shots) == 2 and not self._settings.single and not _is_frame(paths[0]):
-            if (
-                layout.missing_side(root, paths[0]) == "left"
-                or layout.missing_side(root, paths[1]) == "right"
-            ):
-                raise ToolkitError(
-                    f"{paths[0]} and {paths[1]} are not named as a left and a right view: check them."
-                )
+        if len(paths) == 2 and self._unpaired(shots):
+            layout.check_sides(root, *paths)
             shots = [Shot(shots[0].name, *paths)]
         self._add_shots(root, shots)
 
@@ -185,7 +190,8 @@ class Adder:
                 f"it has no {side} view of the same name. Add that, or remove this one."
                 if side
                 else "it is in no pair and is no side-by-side frame. Put left and right into the names of "
-                "the files or folders. For single views, give --single, or their label file as the source."
+                "the files or folders, or give the left and the right folder in that order. For single "
+                "views, give --single, or their label file as the source."
             )
 
     def _rig(self, root: Path, left: Path) -> StereoRig | None:
@@ -269,6 +275,10 @@ class Adder:
                 include={"set_distance_m", "group", "split", "tags", "capture", "sources"}
             ),
         )
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100  (keeps the names of links)
 
 
 def _is_frame(path: Path) -> bool:

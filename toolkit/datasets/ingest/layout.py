@@ -33,6 +33,7 @@ _NAMED_SIDES = {
 # In these folder names a number is a side. In a file's name it would be a count.
 _FOLDERS_ONLY = ("image_", "colored_")
 _LEFT_WORD = re.compile(r"(?i:left)|(?<![A-Za-z])[Ll](?![A-Za-z])|(?<=[a-z])L(?![A-Za-z])")
+_FIRST_CAMERA = re.compile(r"(?<![a-z])cam0(?!\d)", re.IGNORECASE)
 _SIDE_WORD = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
 _TRUTH_FOLDER = re.compile(
     r"disp(arity|arities)?|disp_(occ|noc).*|masks?|labels|layers|occlusions?|depths?|obj_map|flow_.*|segmentation.*"
@@ -89,6 +90,21 @@ def match_views(root: Path, paths: Sequence[Path]) -> list[Shot]:
     return shots + [lone_shot(root, path) for path in paths if path not in used]
 
 
+def match_folders(lefts: Sequence[Path], rights: Sequence[Path]) -> list[Shot]:
+    """Absolute paths from two folders of any name, paired where their own names agree, and then the rest."""
+    left, right = common_folder(lefts), common_folder(rights)
+    free = {_key(right, path).lower(): path for path in rights}
+    shots = [Shot(lone_shot(left, p).name, p, free.pop(_key(left, p).lower(), None)) for p in lefts]
+    paired = {shot.right for shot in shots}
+    return shots + [lone_shot(right, path) for path in rights if path not in paired]
+
+
+def check_sides(root: Path, left: Path, right: Path) -> None:
+    """Refuses to pair two images by their order where a name says otherwise."""
+    if missing_side(root, left) == "left" or missing_side(root, right) == "right":
+        raise ToolkitError(f"{left} and {right} are not named as a left and a right view: check them.")
+
+
 def common_folder(paths: Sequence[Path]) -> Path:
     """The deepest folder that holds all of these absolute paths."""
     return Path(os.path.commonpath([path.parent for path in paths]))
@@ -133,6 +149,7 @@ def _partners(key: str) -> Iterator[tuple[str, str]]:
         if word in _NAMED_SIDES and not (is_file and word.startswith(_FOLDERS_ONLY)):
             marks.append((*part.span(), _NAMED_SIDES[word]))
         else:
+            marks += [(*mark.span(), "cam1") for mark in _FIRST_CAMERA.finditer(key, *part.span())]
             words = _LEFT_WORD.finditer(key, *part.span())
             marks += [(*mark.span(), "r" if len(mark[0]) == 1 else "right") for mark in words]
     # A folder or file called just "left" is the surest mark, and then the last in the path.

@@ -30,12 +30,12 @@ _COLUMNS = {
     "branch": "branch|branch (no|number|id)|outline",
     "x": "x( px)?",
     "y": "y( px)?",
-    "distance": "((tape|lidar|true|reference|measured) )?(distance|depth|range)",
+    "distance": "((tape|lidar|true|reference|measured) )?(distance|dist|depth|range)",
     "kind": "kind|type",
     "origin": "origin|source|instrument|method",
     "measured from": "measured from|from",
-    "tolerance": "tolerance|accuracy|uncertainty",
-    "diameter": "diameter",
+    "tolerance": "tolerance|tol|accuracy|uncertainty",
+    "diameter": "(branch )?diameter",
 }
 
 
@@ -47,8 +47,9 @@ def add_references(dataset: Dataset, path: Path, defaults: Mapping[str, str]) ->
     with dataset.locked():
         finder = _PairFinder(dataset.pairs())
         added: dict[StoredPair, dict[object, Reference]] = defaultdict(dict)
-        faults, notes = [], []
-        for line, cells, units in _rows(path):
+        faults: list[str] = []
+        notes: list[str] = []
+        for line, cells, units in _rows(path, notes):
             if cells.get("distance", "-").lower() in ("-", "n/a", "na"):
                 notes.append(f"{path} line {line}: left out, since it has no distance")
                 continue
@@ -95,7 +96,7 @@ def _slot(pair: StoredPair, reference: Reference) -> object:
     return reference.origin, reference.at_px if owner is None else owner
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str], dict[str, str]]]:
+def _rows(path: Path, notes: list[str]) -> Iterator[tuple[int, dict[str, str], dict[str, str]]]:
     """Each row's line number, filled cells by column, and the units that the header states."""
     text = files.read_text(path, MAX_BYTES)
     for delimiter in ",;\t|":
@@ -108,6 +109,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str], dict[str, str]]]:
                     continue
                 if repeated := [name for name in names if names.count(name) > 1]:
                     raise ToolkitError(f"{path} has several {repeated[0]} columns: rename all but one.")
+                unread = [h.strip() for h, c in zip(header, columns, strict=True) if h.strip() and not c[0]]
+                notes += [f"{path}: these columns were not read: {', '.join(unread)}"] * bool(unread)
                 units = {name: unit for name, unit, _ in columns if unit}
                 implied = {key: value for _, _, hints in columns for key, value in hints.items()}
                 for row in reader:
@@ -140,6 +143,8 @@ def _column(heading: str) -> tuple[str, str, dict[str, str]]:
     unit = words.pop() if words and words[-1] in _METRES else ""
     if unit and words[-1:] == ["in"]:
         words.pop()
+    if unit and words in (["tape"], ["lidar"]):
+        words.append("distance")
     name = next((name for name, pattern in _COLUMNS.items() if re.fullmatch(pattern, " ".join(words))), "")
     hints = {_HINTS[word]: word for word in words if word in _HINTS}
     return name, unit, hints if name == "distance" else {}

@@ -9,7 +9,7 @@ from toolkit.annotations.outline import BRANCH, Outline
 from toolkit.base import defaults
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
-from toolkit.datasets.records import CutReference, Reference
+from toolkit.datasets.records import SIMULATOR, CutReference, Reference
 from toolkit.datasets.simulator.raster import Pinhole, tube_depths
 from toolkit.datasets.simulator.render import Rendering
 from toolkit.datasets.simulator.scene import NOT_WOOD, Limb, Scene
@@ -157,7 +157,7 @@ def reference(scene: Scene, seen: Sighting, owners: Array, camera: Pinhole) -> R
     return Reference(
         at_px=at_px,
         distance_m=round(float(np.average(bark_m, weights=seen.weights_px[shown])), 6),
-        origin="simulator",
+        origin=SIMULATOR,
         diameter_mm=round(2000 * float(np.median(seen.radius_m[shown])), 3),
         axis_m=seen.axis_m[span].round(6).tolist(),
         radius_m=seen.radius_m[span].round(6).tolist(),

@@ -36,11 +36,19 @@ function showScene(index) {
     ...axes.map((points) => ({ type: "scatter3d", mode: "lines", name: "true axis", ...xyz(points), line: { color: "#000", width: 2 } })),
     { type: "scatter3d", mode: "markers", name: "true cut", ...xyz(cuts), marker: { color: "#000", size: 2.5 } },
   ];
+  // Plotly's own true-to-scale box grows out of the view where a scene is flat.
+  const ranges = ["x", "y", "z"].map((name) => {
+    const values = traces.flatMap((trace) => trace[name]).sort((a, b) => a - b);
+    return [values[0] - 0.05, values.at(-1) + 0.05];
+  });
+  const spans = ranges.map(([low, high]) => high - low);
+  const [x, y, z] = spans.map((span) => span / Math.max(spans[0] / 2, spans[1] / 1.05, spans[2] / 1.2));
   Plotly.react("scene", traces, {
     font, showlegend: false, margin: { t: 0, r: 0, l: 0, b: 0 },
     scene: {
-      aspectmode: "data", dragmode: "orbit",
-      xaxis: axis("x right, m"), yaxis: axis("y down, m"), zaxis: axis("z depth, m"),
+      aspectmode: "manual", aspectratio: { x, y, z }, dragmode: "orbit",
+      xaxis: axis("x right, m", { range: ranges[0] }), yaxis: axis("y down, m", { range: ranges[1] }),
+      zaxis: axis("z depth, m", { range: ranges[2] }),
       camera: { up: { x: 0, y: -1, z: 0 }, center: { x: 0, y: 0.15, z: 0 }, eye: { x: 0.6, y: -0.35, z: -1.8 } },
     },
   }, options);

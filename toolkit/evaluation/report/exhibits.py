@@ -59,7 +59,6 @@ def depth_view(
         "image": _data_uri(scaled_picture(pair.rig.depth_m(disparity), low, high, "m", near_is_low=True)),
         "kept": _dots(samples.xy_px[samples.kept][::stride]),
         "rejected": _dots(samples.xy_px[~samples.kept][::stride]),
-        "distance_m": samples.distance_m,
         "bins_m": ((edges[1:] + edges[:-1]) / 2).round(4).tolist(),
         "counts": counts.tolist(),
         "off_scale": 1 - int(counts.sum()) / max(len(depths_m), 1),
