@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
 from toolkit.annotations.formats import cvat
+from toolkit.annotations.labelset import LabelledImage
+from toolkit.annotations.names import stem_of
 from toolkit.annotations.read import read_labels
 from toolkit.base.images import read_image, write_image
+from toolkit.datasets.store import Dataset
 
 # Images and outlines.
 EXPORTS = {
@@ -125,3 +129,31 @@ def test_an_embedded_image_is_written_out(bt, real, tmp_path):
     for _ in range(2):
         bt("convert", real / "labels/labelme-examples/apc2016_obj3.json", "--to", "yolo", "--out", "out")
     assert read_image(tmp_path / "out/images/train/apc2016_obj3.jpg").shape == (907, 1210, 3)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPORTS if name.startswith("labels/")])
+def test_every_export_imports_onto_its_images(bt, real, tmp_path, name):
+    """An image that the export lacks is made up, and imported into a data set at half its size."""
+    labels = read_labels(real / name, size_wh=(2000, 2000))
+    images = [image for image in labels.images if image.outlines][:2]
+    missing = [image for image in images if not (image.path or image.embedded)]
+    for number, image in enumerate(missing):
+        size_hw = np.divide(image.size_wh[::-1], 2).astype(int)
+        write_image(
+            tmp_path / "photos" / f"{stem_of(Path(image.name).name)}.png",
+            np.full((*size_hw, 3), 40 * number, np.uint8),
+        )
+    if missing:
+        bt("dataset", "add", "photos", "--single")
+    options = ("--map", "*=branch", "--size", "2000x2000", "--json")
+    complete = len(missing) in (0, len(labels.images))
+    result = json.loads(bt("annotate", "import", real / name, *options, ok=complete).stdout)
+    assert len(result["refused"]) == (0 if complete else len(labels.images) - len(missing))
+    pairs = Dataset.open("datasets/branches").pairs()
+    stored = [LabelledImage(p.name, p.size_wh, p.outlines(drafts=True)) for p in pairs]
+
+    def shares(image):
+        return [outline.area_px / np.prod(image.size_wh) for outline in image.outlines]
+
+    for image in images:
+        assert pytest.approx(shares(image), rel=1e-3, abs=1e-7) in map(shares, stored)

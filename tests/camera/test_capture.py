@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import termios
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -258,10 +259,9 @@ def test_without_keys_or_a_count_it_does_not_wait():
         assert "--count" in process.communicate(timeout=120)[1]
 
 
-def test_the_preview_takes_keys():
-    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
-        pytest.skip("needs Xvfb and xdotool")
-    pytest.importorskip("tkinter")
+def test_the_preview_takes_keys(need):
+    need(shutil.which("Xvfb") and shutil.which("xdotool"), "needs Xvfb and xdotool")
+    need(find_spec("_tkinter"), "needs a Python with tkinter")
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1400x900x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as screen:
         environment = os.environ | {"DISPLAY": f":{screen.stdout.readline().strip()}"}

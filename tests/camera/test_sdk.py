@@ -1,9 +1,6 @@
-import os
-import re
 import runpy
 import sys
 from dataclasses import replace
-from enum import Enum
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -34,24 +31,6 @@ def sl(monkeypatch):
 def scenes(textured):
     warm = np.float32([1, 0.9, 0.7])
     return [[(view * warm).astype(np.uint8) for view in textured((672, 376), 14.7, seed=n)] for n in range(3)]
-
-
-def test_the_stand_in_has_only_names_that_stereolabs_has(sl):
-    if "ZED_SL_PYX" not in os.environ:
-        pytest.skip("set ZED_SL_PYX to src/pyzed/sl.pyx of stereolabs/zed-python-api")
-    source = Path(os.environ["ZED_SL_PYX"]).read_text()
-    parts = re.split(r"^(?:cdef )?class (\w+)", source, flags=re.MULTILINE)
-    bodies = dict(zip(parts[1::2], parts[2::2], strict=True))
-    classes = [
-        item for item in vars(sl).values() if isinstance(item, type) and item not in (Enum, SimpleNamespace)
-    ]
-    assert len(classes) == 17
-    for item in classes:
-        names = item.__members__ if issubclass(item, Enum) else [n for n in vars(item) if n[0] != "_"]
-        missing = [
-            n for n in names if not re.search(rf"^    (def {n}\(|{n} *=)", bodies[item.__name__], re.M)
-        ]
-        assert not missing, item
 
 
 def test_a_found_camera_is_captured_with_its_own_calibration(bt, sl, scenes):

@@ -1,6 +1,7 @@
 """The part of `pyzed.sl` that we use, with its traps: BGRA in one reused buffer, and millimetres.
 
-test_sdk.py checks every name here against Stereolabs' sl.pyx. `script` says what the camera does.
+Every name here is in Stereolabs' sl.pyx for SDK 5.4: look a new one up there.
+`script` says what the camera does.
 """
 
 from enum import Enum

@@ -26,6 +26,8 @@ def join_rings(outline: Outline, size_wh: tuple[int, int]) -> Array:
     if holes:
         rings = [ring if ring_area_px(ring) > 0 else ring[::-1] for ring in rings]
         rings += [hole if ring_area_px(hole) < 0 else hole[::-1] for hole in holes]
+    if len(rings) == 2:
+        return _joined_two(*rings)
     entries, branches = _bridge_tree(rings)
     path: list[Array] = []
     pending: list[Array | int] = [0]
@@ -45,15 +47,22 @@ def join_rings(outline: Outline, size_wh: tuple[int, int]) -> Array:
     return np.concatenate(path)[:-1]
 
 
+def _joined_two(first: Array, second: Array) -> Array:
+    """The usual case, without the tree."""
+    first_stride, second_stride = -(-len(first) // _SAMPLES), -(-len(second) // _SAMPLES)
+    a, b = first[::first_stride].astype("f4", "C"), second[::second_stride].astype("f4", "C")
+    gaps = a.view(np.complex64) - b.view(np.complex64).T
+    leaves, arrives = divmod(int(np.abs(gaps).argmin()), len(b))
+    leaves, arrives = leaves * first_stride, arrives * second_stride
+    return np.concatenate((first[: leaves + 1], second[arrives:], second[: arrives + 1], first[leaves:]))
+
+
 def _bridge_tree(rings: list[Array]) -> tuple[list[int], list[list[tuple[int, int]]]]:
     """For each ring, the point where its bridge arrives, and the (point, ring) bridges that leave it."""
     strides = [-(-len(ring) // _SAMPLES) for ring in rings]
     samples = [
         ring[::stride].copy().view(np.complex128)[:, 0] for ring, stride in zip(rings, strides, strict=True)
     ]
-    if len(rings) == 2:
-        leaves, arrives = divmod(int(np.abs(samples[0][:, None] - samples[1]).argmin()), len(samples[1]))
-        return [0, arrives * strides[1]], [[(leaves * strides[0], 1)], []]
     if len(rings) > _MOST_IN_TREE:
         return [0] * len(rings), _snake(rings)
     points = np.concatenate(samples)
@@ -92,8 +101,8 @@ def _snake(rings: list[Array]) -> list[list[tuple[int, int]]]:
 
 def _pieces_overlap(rings: list[Array], size_wh: tuple[int, int]) -> bool:
     """Whether the even-odd rule would cut a hole where pieces lie on each other."""
-    hulls = [cv2.convexHull(ring.astype(np.float32)) for ring in rings]
-    boxes = sorted((cv2.boundingRect(hull), index) for index, hull in enumerate(hulls))
+    singles = [ring.astype(np.float32) for ring in rings]
+    boxes = sorted((cv2.boundingRect(ring), index) for index, ring in enumerate(singles))
     for place, ((left, top, width, height), first) in enumerate(boxes):
         for (other_left, other_top, _, other_height), second in map(
             boxes.__getitem__, range(place + 1, len(boxes))
@@ -101,7 +110,8 @@ def _pieces_overlap(rings: list[Array], size_wh: tuple[int, int]) -> bool:
             if other_left >= left + width:
                 break
             near = other_top < top + height and top < other_top + other_height
-            if near and cv2.intersectConvexConvex(hulls[first], hulls[second])[0] > 1:
+            hulls = (cv2.convexHull(singles[index]) for index in (first, second))
+            if near and cv2.intersectConvexConvex(next(hulls), next(hulls))[0] > 1:
                 pair = rings[first], rings[second]
                 apart = sum(Outline((ring,)).window_mask(size_wh)[0].sum() for ring in pair)
                 if apart > Outline(pair).window_mask(size_wh)[0].sum():

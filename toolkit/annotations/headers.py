@@ -11,7 +11,7 @@ _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
 
 
-def quick_size_wh(path: Path) -> tuple[int, int]:
+def quick_size_wh(path: str) -> tuple[int, int]:
     """As `image_size_wh`, to which it leaves all but PNG and JPEG files that cannot hold a rotation."""
     try:
         descriptor = os.open(path, _READ)
@@ -22,7 +22,7 @@ def quick_size_wh(path: Path) -> tuple[int, int]:
         size_wh = _png_size_wh(head) if head.startswith(b"\x89PNG") else _jpeg_size_wh(head)
     except (OSError, struct.error):
         size_wh = None
-    return size_wh if size_wh and 0 < min(size_wh) <= max(size_wh) <= 8000 else image_size_wh(path)
+    return size_wh if size_wh and 0 < min(size_wh) <= max(size_wh) <= 8000 else image_size_wh(Path(path))
 
 
 def _png_size_wh(head: bytes) -> tuple[int, int] | None:

@@ -23,6 +23,7 @@ class LabelledImage:
     path: Path | None = None
     split: str | None = None
     embedded: bytes | None = None  # the image file, where only the label file holds it
+    partial: bool = False  # whether a region was left out, such as a box
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.base.files import new_folder, read_json, to_json
 
 SUMMARY = "summary.log"
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _LISTING = ".bt-convert"
 
 
@@ -89,11 +90,21 @@ def _note_new_names(labels: LabelSet, names: list[str]) -> None:
             labels.notes.append(f"{image.name} as {name}: renamed, since another image has its name")
 
 
+def write_new(path: str, content: bytes) -> None:
+    """Writes one of very many small files, in half the system calls of `open`."""
+    descriptor = os.open(path, _CREATE, 0o666)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
+
+
 def link_image(image: LabelledImage, link: str) -> None:
     """A hard link, which outlives a move of either folder; across disks a symbolic one; at last a copy."""
     if image.path is None:
         if image.embedded:
-            Path(link).write_bytes(image.embedded)
+            write_new(link, image.embedded)
         return
     try:
         os.link(image.path.resolve() if os.path.islink(image.path) else image.path, link)  # noqa: PTH114

@@ -9,16 +9,23 @@ from typing import Any
 from toolkit.annotations import tidy
 from toolkit.annotations.classes import ClassMap, for_locating, mask_meaning
 from toolkit.annotations.finder import ImageFinder
-from toolkit.annotations.formats import coco, cvat, label_studio, labelme, masks, via, yolo
-from toolkit.annotations.labelset import LabelledImage, LabelSet, summarise
+from toolkit.annotations.formats import coco, cvat, label_studio, labelme, masks, stored, via, yolo
+from toolkit.annotations.labelset import LabelSet, summarise
 from toolkit.annotations.names import NameIndex, files_under, opposite_views, parts_of, stem_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.reading import Reading, Sheet
+from toolkit.annotations.reading import IMAGE_NOT_FOUND, Reading, Sheet
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
 from toolkit.base.images import image_size_wh
 
-DOCUMENT_FORMATS = {"CVAT": cvat, "LabelMe": labelme, "COCO": coco, "VIA": via, "Label Studio": label_studio}
+DOCUMENT_FORMATS = {
+    "CVAT": cvat,
+    "LabelMe": labelme,
+    "COCO": coco,
+    "VIA": via,
+    "Label Studio": label_studio,
+    "stored outlines": stored,
+}
 _LOADERS = {".json": coco.load, ".xml": cvat.load, ".csv": via.load_csv}
 _KNOWN = "Label Studio, LabelMe, CVAT, VIA, COCO, YOLO or PNG masks"
 
@@ -45,8 +52,9 @@ def read_labels(
         for sheet in sheets:
             tidy.fit_to_image(sheet)
         tidy.mend_outlines(sheets)
-    labelled = [LabelledImage(s.name, s.size_wh, s.outlines, s.path, s.split, s.embedded) for s in sheets]
-    return LabelSet(labelled, reading.notes, reading.classes)
+    if any(sheet.partial for sheet in sheets) and not any(sheet.outlines for sheet in sheets):
+        raise _unusable(f"{path} has regions, but no outline: export polygons or masks.", reading)
+    return LabelSet([sheet.image() for sheet in sheets], reading.notes, reading.classes)
 
 
 def read_outlines(
@@ -61,6 +69,7 @@ def read_outlines(
     reading = Reading(size_wh=whole_wh, mask_values=mask_meaning(class_map))
     _read(path, reading)
     tidy.drop_boxes(reading.sheets)
+    tidy.note_missing_classes(reading.sheets)
     sheet = _sheet_of(image_path, reading.sheets, path)
     if image_path is not None and image_path.is_file():
         sheet.path, sheet.file_size_wh = image_path, size_wh
@@ -74,7 +83,7 @@ def read_outlines(
                 path, *sheet.size_wh, *size_wh
             )
         )
-    images = [LabelledImage(each.name, each.size_wh, each.outlines) for each in reading.sheets]
+    images = [each.image() for each in reading.sheets]
     file_name = parts_of(sheet.name)[-1]
     notes = [text for text in reading.notes if file_name in text or text.startswith(f"{path}: ")]
     labels = for_locating(LabelSet(images, notes, reading.classes), class_map, str(path))
@@ -131,8 +140,12 @@ def _read(path: Path, reading: Reading) -> None:
     elif suffix not in _LOADERS or not _read_document(path, reading):
         raise ToolkitError(f"{path} holds no labels that are understood: export them as {_KNOWN}.")
     if not reading.sheets:
-        causes = "".join(f"\n{line}" for line in summarise(reading.notes))
-        raise ToolkitError(f"{path} has no labelled image: check that it is the right export.{causes}")
+        raise _unusable(f"{path} has no labelled image: check that it is the right export.", reading)
+
+
+def _unusable(message: str, reading: Reading) -> ToolkitError:
+    causes = summarise(text for text in reading.notes if not text.endswith(IMAGE_NOT_FOUND))
+    return ToolkitError("\n".join([message, *causes]))
 
 
 def _read_document(path: Path, reading: Reading) -> str | None:
@@ -149,7 +162,8 @@ def _read_document(path: Path, reading: Reading) -> str | None:
 def _read_folder(folder: Path, reading: Reading) -> None:
     if not (yolo.settings_in(folder) and next(files_under(folder, (".txt",)), None)):
         formats: dict[str, Path] = {}
-        for path in track(list(map(Path, files_under(folder, tuple(_LOADERS)))), "Reading label files"):
+        found = map(Path, files_under(folder, tuple(_LOADERS)))
+        for path in track([path for path in found if not stored.is_replaced(path)], "Reading label files"):
             before = len(reading.sheets)
             if name := _read_document(path, reading):
                 formats.setdefault(name, path)

@@ -10,6 +10,7 @@ from typing import Any
 from toolkit.annotations.classes import NO_CLASS
 from toolkit.annotations.finder import ImageFinder
 from toolkit.annotations.headers import quick_size_wh
+from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.outline import Outline
 from toolkit.base.defaults import MAX_IMAGE_PIXELS
 from toolkit.base.errors import ToolkitError
@@ -33,7 +34,13 @@ class Sheet:
     regions: list[str] = field(default_factory=list)
     rectangles: set[Outline] = field(default_factory=set)
     groups: dict[object, int] = field(default_factory=dict)
+    partial: bool = False
     region: str = ""  # the one being read
+
+    def image(self) -> LabelledImage:
+        return LabelledImage(
+            self.name, self.size_wh, self.outlines, self.path, self.split, self.embedded, self.partial
+        )
 
     def where(self, region: str | None = None) -> str:
         return ", ".join(filter(None, (self.source, self.name, self.region if region is None else region)))
@@ -53,8 +60,9 @@ class Sheet:
         if rectangle:
             self.rectangles.add(outline)
 
-    def skip(self, kind: str) -> None:
-        self.note(f"{kind} left out, since it is no outline")
+    def skip(self, kind: str, region: str | None = None) -> None:
+        self.partial = True
+        self.note(f"{kind} left out, since it is no outline", region)
 
 
 @dataclass(eq=False)
@@ -85,8 +93,8 @@ class Reading:
             sheet.note("several image files have this name, so none is linked; narrow --images")
         elif found:
             try:
-                sheet.file_size_wh = quick_size_wh(path := Path(found[0]))
-                sheet.path = path
+                sheet.file_size_wh = quick_size_wh(found[0])
+                sheet.path = Path(found[0])
             except ToolkitError:
                 sheet.note("its image file cannot be read, so it is not linked")
         elif embedded:

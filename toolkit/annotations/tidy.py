@@ -25,10 +25,10 @@ def drop_boxes(sheets: list[Sheet]) -> None:
     outlined = {each.label for sheet in sheets for each in sheet.outlines if each not in sheet.rectangles}
     for sheet in sheets:
         for index, outline in enumerate(sheet.outlines):
-            if outline in sheet.rectangles:
-                box = outline.label in outlined
-                what = "box left out, since it is no outline" if box else "rectangle kept as a polygon"
-                sheet.note(what, sheet.regions[index])
+            if outline in sheet.rectangles and outline.label in outlined:
+                sheet.skip("box", sheet.regions[index])
+            elif outline in sheet.rectangles:
+                sheet.note("rectangle kept as a polygon", sheet.regions[index])
         _keep(sheet, [None if o in sheet.rectangles and o.label in outlined else o for o in sheet.outlines])
 
 
@@ -142,6 +142,7 @@ def _mended(outline: Outline, sheet: Sheet, region: str) -> Outline | None:
         outline = outline.mapped(lambda ring: clipped_ring(ring, sheet.size_wh))
     rings = tuple(filter(_encloses_something, outline.rings))
     if not rings:
+        sheet.partial = True
         sheet.note("left out, since it encloses nothing of the image", region)
         return None
     if outside_px > _ROUNDING_PX:

@@ -4,13 +4,16 @@ import re
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolkit.base.console import note, print_json, say
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.options import JsonOption, MapOption
+
+if TYPE_CHECKING:
+    from toolkit.annotations.labelset import LabelSet
 
 app = typer.Typer()
 
@@ -47,6 +50,18 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2])
 
 
+def _stored_labels(source: Path) -> "LabelSet | None":
+    """A data set's labels, or None for an export."""
+    if not source.is_dir():  # the store takes as long to import as a thousand images to convert
+        return None
+    from toolkit.annotations.outline import CLASSES
+    from toolkit.datasets.store import Dataset
+
+    if not Dataset.exists(source):
+        return None
+    return replace(Dataset.open(source).labelled_images(), classes=list(CLASSES))
+
+
 @app.command()
 def convert(
     source: Annotated[
@@ -75,20 +90,15 @@ def convert(
     from toolkit.annotations.formats.coco import write_coco
     from toolkit.annotations.formats.yolo import write_yolo
     from toolkit.annotations.labelset import summarise
-    from toolkit.annotations.outline import CLASSES
     from toolkit.annotations.output import SUMMARY, check_replaceable
     from toolkit.annotations.read import collector_paused, read_labels
-    from toolkit.datasets.store import Dataset
 
     mapping, size_wh = parse_class_map(class_map), parse_size(size)
     check_replaceable(out, source)
     with collector_paused():
-        if Dataset.exists(source):
-            labels = replace(Dataset.open(source).labelled_images(), classes=list(CLASSES))
-        else:
-            labels = read_labels(
-                source, images=images, size_wh=size_wh, mask_values=mask_values or mask_meaning(mapping)
-            )
+        labels = _stored_labels(source) or read_labels(
+            source, images=images, size_wh=size_wh, mask_values=mask_values or mask_meaning(mapping)
+        )
         if not labels.images:
             raise ToolkitError(f"{source} has no labelled image: add outlines with `bt annotate`.")
         labels = for_conversion(labels, mapping)
@@ -97,7 +107,7 @@ def convert(
     counts = {
         "images": len(labels.images),
         "linked": sum(bool(image.path or image.embedded) for image in labels.images),
-        "outlines": sum(len(image.outlines) for image in labels.images),
+        "outlines": sum(to is Target.coco or not o.crowd for image in labels.images for o in image.outlines),
     }
     if as_json:
         print_json({**counts, "classes": names, "files": files, "notes": labels.notes})

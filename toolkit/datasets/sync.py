@@ -179,7 +179,7 @@ class _ViewState:
         labels = LabelSet([LabelledImage(self.where, self.pair.size_wh, outlines)], remarks)
         labels = for_dataset(labels, class_map, "The project")
         notes += labels.notes
-        if not outlines and any("value" in region for region in self.result):
+        if not outlines and label_studio.has_regions(self.result):
             raise ToolkitError("it has regions, but no polygon or brush among them. Outline its branches.")
         return [replace(outline, model_labelled=False, score=None) for outline in labels.images[0].outlines]
 

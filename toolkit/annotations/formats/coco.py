@@ -21,28 +21,31 @@ from toolkit.base.console import track
 from toolkit.base.files import read_json, read_text, to_json
 
 _POLYGON_KEY = '"segmentation":'
+_CVAT_LICENSES = [{"name": "", "id": 0, "url": ""}]
 _INFO = {"description": "Written by branch-toolkit"}
 
 
 def load(source: Path) -> Any:
     """Any JSON file. COCO's polygons stay text until they are read: as lists they take far more memory."""
-    pieces = read_text(source).split(_POLYGON_KEY)
-    polygons: list[str] = []
-    for index, piece in enumerate(pieces[1:], 1):
-        next_key = piece.find('"')
-        object_end = piece.find("}", 0, next_key if next_key >= 0 else None)
-        end = piece.rfind("]", 0, object_end if object_end >= 0 else next_key) + 1
-        if end > 4:
-            pieces[index] = f'{{"text":{len(polygons)}}}{piece[end:]}'
-            polygons.append(piece[:end])
+    text = read_text(source)
+    pieces: list[str] = []
+    spans: list[slice] = []
+    done = start = 0
+    while (start := text.find(_POLYGON_KEY, start)) >= 0:
+        start += len(_POLYGON_KEY)
+        limit = next_key if (next_key := text.find('"', start)) >= 0 else len(text)
+        limit = object_end if (object_end := text.find("}", start, limit)) >= 0 else limit
+        if (end := text.rfind("]", start, limit) + 1) > start + 4:
+            pieces += text[done:start], f"{len(spans)}.5"
+            spans.append(slice(start, done := end))
     try:
-        content = orjson.loads(_POLYGON_KEY.join(pieces))
-        if not polygons:
+        content = orjson.loads("".join([*pieces, text[done:]]))
+        if not spans:
             return content
         if recognises(content):
             for region in content if isinstance(content, list) else content["annotations"]:
-                if isinstance(shape := region.get("segmentation"), dict) and "text" in shape:
-                    region["segmentation"] = polygons[shape["text"]]
+                if isinstance(number := region.get("segmentation"), float):
+                    region["segmentation"] = text, spans[int(number)]
             return content
     except (ValueError, LookupError, TypeError, AttributeError):
         pass  # read again as it is, to name the fault's place
@@ -65,7 +68,8 @@ def read(content: Any, source: Path, reading: Reading) -> None:
     names = _class_names(content.get("categories") or [], annotations)
     reading.classes += names.values()
     # CVAT flags every mask as a crowd. A file of nothing but crowds has been through it too.
-    real_crowds = content.get("info") == _INFO or not all(each.get("iscrowd") for each in annotations)
+    by_cvat = content.get("licenses") == _CVAT_LICENSES or all(each.get("iscrowd") for each in annotations)
+    real_crowds = content.get("info") == _INFO or not by_cvat
     split = split_of(source.stem, source.stem.rpartition("_")[2], source.parent.name)
     folder, subset = source.parent, source.stem.removeprefix("instances_")
     if len({str(image["id"]) for image in content["images"]}) < len(content["images"]):
@@ -101,9 +105,9 @@ def _class_names(categories: list[dict[str, Any]], annotations: list[dict[str, A
 
 def _read_region(region: dict[str, Any], sheet: Sheet, names: dict[str, str], real_crowds: bool) -> None:
     shape = region.pop("segmentation", None)
-    if isinstance(shape, str):
-        shape = orjson.loads(shape)
-    if not shape:
+    if isinstance(shape, tuple):
+        shape = orjson.loads(shape[0][shape[1]])
+    if not shape or shape == [[]]:
         sheet.skip("key points" if region.get("keypoints") else "box")
         return
     category = region.get("category_id")
@@ -112,6 +116,8 @@ def _read_region(region: dict[str, Any], sheet: Sheet, names: dict[str, str], re
     if crowd and (not real_crowds or "occluded" in (region.get("attributes") or ())):
         sheet.note("marked as a crowd, as CVAT marks every mask; read as one object")
         crowd = False
+    elif crowd:
+        sheet.note("kept as a crowd, which training passes over; set iscrowd to 0 if it is one object")
     score = None if region.get("score") is None else float(region["score"])
     model_labelled = score is not None or bool(region.get("model_labelled"))
     if isinstance(shape, dict):
@@ -129,7 +135,12 @@ def _read_region(region: dict[str, Any], sheet: Sheet, names: dict[str, str], re
         parts = shape if isinstance(shape[0], list) else [shape]
         if len(parts[0]) == 2 and len(parts) > 2 and all(len(part) == 2 for part in parts):
             parts = [parts]
-        sheet.add(Outline(tuple(map(flat_ring, parts)), label, (), score, model_labelled, crowd))
+        as_points = parts[0] and isinstance(parts[0][0], list)
+        sheet.add(
+            Outline(
+                tuple(parts if as_points else map(flat_ring, parts)), label, (), score, model_labelled, crowd
+            )
+        )
 
 
 def _unpacked(text: str) -> Array:

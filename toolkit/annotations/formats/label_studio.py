@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 
+from toolkit.annotations import tidy
 from toolkit.annotations.bridges import join_rings, split_ring
 from toolkit.annotations.classes import NO_CLASS
 from toolkit.annotations.names import UPLOAD_PREFIX
@@ -21,6 +22,7 @@ from toolkit.base.images import IMAGE_SUFFIXES
 
 Json = dict[str, Any]
 _ENDS = ("from_id", "to_id")
+_SHAPE_KEYS = ("points", "rle", "x", "vertices", "imageDataURL")
 _LEAST_ALPHA = 128  # a brush's edge is soft
 
 
@@ -42,7 +44,7 @@ def read(content: Any, source: Path, reading: Reading) -> None:
     }
     for task in track(tasks, "Reading labels"):
         name = image_name(task["data"])
-        where = f"{source}, {name}, task {task.get('id')}"
+        where = f"{source}, {name}" + (f", task {task['id']}" if "id" in task else "")
         annotation = pick_annotation(task.get("annotations") or [], where, reading.notes)
         if annotation is None:
             continue
@@ -53,7 +55,8 @@ def read(content: Any, source: Path, reading: Reading) -> None:
             )
         sized: Json = next((result for result in results if result.get("original_width")), {})
         size_wh = sized.get("original_width"), sized.get("original_height")
-        if not (results or reading.size_wh or (reading.finder and reading.finder.find(name, source.parent))):
+        found = reading.finder and reading.finder.find(name, source.parent)
+        if not (has_regions(results) or sized or reading.size_wh or found):
             if len(sizes) != 1:
                 reading.notes.append(
                     f"{where}: left out, since it has no regions, no stated size and no image"
@@ -125,6 +128,11 @@ def _tasks_from_rows(rows: list[Json]) -> list[Json]:
     return list(tasks.values())
 
 
+def has_regions(results: list[Json]) -> bool:
+    """Whether anything is drawn, unlike a choice or a comment on the whole image."""
+    return any(key in (result.get("value") or ()) for result in results for key in _SHAPE_KEYS)
+
+
 def outlines_from_results(
     results: list[Json], size_wh: tuple[int, int], where: str = "Label Studio"
 ) -> tuple[list[Outline], list[str]]:
@@ -133,6 +141,8 @@ def outlines_from_results(
     with reading.parsing(Path(where), "Label Studio JSON"):
         reading.sheets.append(sheet := Sheet(where, "", size_wh, reading.notes))
         _read_results(results, sheet)
+    tidy.note_missing_classes([sheet])
+    tidy.mend_outlines([sheet])
     return sheet.outlines, reading.notes
 
 
@@ -201,7 +211,7 @@ def _read_results(results: list[Json], sheet: Sheet) -> None:
             add(Outline((ellipse_ring(centre, radii, math.radians(value.get("rotation", 0))),), label))
         elif "x" in value:
             sheet.skip("box" if "height" in value else "key point")
-        elif "original_width" in value or any(key.endswith("labels") for key in value):
+        elif any(key in _SHAPE_KEYS or key == "original_width" or key.endswith("labels") for key in value):
             sheet.skip("region of an unknown kind")
     sheet.region = ""
 

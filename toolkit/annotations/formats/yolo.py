@@ -1,9 +1,9 @@
 """YOLO segmentation: a text file an image, a row an object, and a YAML file that names the classes."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from toolkit.annotations.bridges import join_rings, split_ring
 from toolkit.annotations.labelset import SPLITS, LabelledImage, LabelSet
 from toolkit.annotations.names import files_under, split_of, stem_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.output import link_image, output_folder
+from toolkit.annotations.output import link_image, output_folder, write_new
 from toolkit.annotations.reading import Reading, Sheet, class_name
 from toolkit.base.arrays import Array
 from toolkit.base.console import track
@@ -61,7 +61,9 @@ def read(source: Path, reading: Reading) -> None:
     """Reads one label file, a folder of them, or the folder of a YAML file."""
     single = source.suffix.lower() == ".txt" and source.is_file()
     folder = source if source.is_dir() else source.parent
-    root, names = _class_names(source, folder)
+    root, settings = _settings(source, folder)
+    names = _class_names(settings)
+    pose_length = 5 + math.prod(settings["kpt_shape"]) if "kpt_shape" in settings else None
     reading.classes += names.values()
     if source.is_file() and not single:
         stated = folder / str(read_yaml(source).get("path") or ".").replace("\\", "/")
@@ -83,25 +85,30 @@ def read(source: Path, reading: Reading) -> None:
             sheet = reading.sheet(path, path.stem, sizes.get(path.stem, (None, None)), images, parent.name)
             sheet.split = split
             sheet.name = f"{inner}{sheet.path.name if sheet.path else sheet.name}"
-            _read_rows(read_text(path), sheet, names)
+            _read_rows(read_text(path), sheet, names, pose_length)
         if reading.finder and not single and images != parent:
             _add_backgrounds(images, {path.stem for path in members}, split, reading)
 
 
-def _class_names(source: Path, folder: Path) -> tuple[Path, dict[int, str]]:
-    """The data set's root and its names by id, from the nearest file that lists them."""
+def _settings(source: Path, folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The data set's root and its description, from the nearest file that lists the classes."""
+    if source.suffix.lower() in (".yaml", ".yml"):
+        return folder, read_yaml(source)
     for place in (folder, *folder.absolute().parents[: 2 if "labels" in folder.absolute().parts[-2:] else 0]):
-        given = source.suffix.lower() in (".yaml", ".yml")
-        if found := ((source, read_yaml(source)) if given else settings_in(place)):
-            names = found[1].get("names") or []
-            if not isinstance(names, dict | list):
-                raise ValueError(f"'names' in {found[0].name} is no list")
-            numbered = names.items() if isinstance(names, dict) else enumerate(names)
-            return place, {int(number): class_name(name) for number, name in numbered}
+        if found := settings_in(place):
+            return place, found[1]
         for path in (place / name for name in _NAME_LISTS):
             if path.is_file() and path != source:
-                return place, dict(enumerate(map(class_name, read_text(path).strip().splitlines())))
+                return place, {"names": read_text(path).strip().splitlines()}
     return folder, {}
+
+
+def _class_names(settings: dict[str, Any]) -> dict[int, str]:
+    names = settings.get("names") or []
+    if not isinstance(names, dict | list):
+        raise ValueError("'names' in its YAML file is no list")
+    numbered = names.items() if isinstance(names, dict) else enumerate(names)
+    return {int(number): class_name(name) for number, name in numbered}
 
 
 def _stated_sizes(path: Path) -> dict[str, tuple[str, str]]:
@@ -132,7 +139,7 @@ def _numbers(line: str) -> Array:
         return np.array([parse_number(word) for word in line.split()])
 
 
-def _read_rows(text: str, sheet: Sheet, names: dict[int, str]) -> None:
+def _read_rows(text: str, sheet: Sheet, names: dict[int, str], pose_length: int | None) -> None:
     scale = np.array(sheet.size_wh, np.float64)
     for number, line in enumerate(text.splitlines(), 1):
         if not (line := line.strip()):
@@ -145,12 +152,12 @@ def _read_rows(text: str, sheet: Sheet, names: dict[int, str]) -> None:
         if len(row) in (5, 6):
             sheet.skip("box")
             continue
+        if len(row) == pose_length or _is_pose(row):
+            sheet.skip("key points")
+            continue
         score = None if len(row) % 2 else float(row[-1])
         points = row[1 : len(row) - (score is not None)].reshape(-1, 2)
         if len(row) > 6 and points.max() > 1 + _MOST_OUTSIDE:
-            if _is_pose(row):
-                sheet.skip("key points")
-                continue
             raise ValueError("its coordinates are not shares of the image, from 0 to 1")
         if score is not None:
             sheet.note("has a number to spare, which is read as a model's score")
@@ -163,8 +170,11 @@ def _read_rows(text: str, sheet: Sheet, names: dict[int, str]) -> None:
 
 
 def _is_pose(row: Array) -> bool:
-    """A box, then x, y and visibility for each key point."""
-    return (len(row) - 5) % 3 == 0 and bool(np.isin(row[7::3], (0, 1, 2)).all())
+    """A box, then x, y and visibility for each key point, in a row that no polygon along the border gives."""
+    if len(row) < 8 or (len(row) - 5) % 3 or row[7] % 1:
+        return False
+    visibility = set(row[7::3].tolist())
+    return visibility <= {0, 1, 2} and (2 in visibility or len(row) % 2 == 0)
 
 
 def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None = None) -> Path:
@@ -175,12 +185,11 @@ def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None
         for split in splits:
             (staging / "images" / split).mkdir(parents=True)
             (staging / "labels" / split).mkdir(parents=True)
-        missing = []
+        missing, place = [], str(staging)
         for image, name in zip(track(labels.images, "Writing YOLO"), names, strict=True):
             split = image.split or "train"
-            with open(f"{staging}/labels/{split}/{stem_of(name)}.txt", "wb", buffering=0) as file:  # noqa: PTH123
-                file.write(_rows(image, ids, labels.notes))
-            link_image(image, f"{staging}/images/{split}/{name}")
+            write_new(f"{place}/labels/{split}/{stem_of(name)}.txt", _rows(image, ids, labels.notes))
+            link_image(image, f"{place}/images/{split}/{name}")
             if not (image.path or image.embedded):
                 missing.append("{}\t{}\t{}\n".format(stem_of(name), *image.size_wh))
         if missing:
@@ -212,10 +221,13 @@ def _rows(image: LabelledImage, ids: dict[str, int], notes: list[str]) -> bytes:
             classes.append(ids[outline.label])
     if not rings:
         return b""
-    text = _shares_text(np.concatenate(rings), image.size_wh)
-    point_bytes = len(text) // sum(map(len, rings))
-    cuts = pairwise(accumulate((len(ring) * point_bytes for ring in rings), initial=0))
-    return b"".join(b"%d%s\n" % (class_id, text[a:b]) for class_id, (a, b) in zip(classes, cuts, strict=True))
+    points = np.concatenate(rings)
+    text = _shares_text(points, image.size_wh)
+    point_bytes, end, rows = len(text) // len(points), 0, []
+    for class_id, ring in zip(classes, rings, strict=True):
+        start, end = end, end + len(ring) * point_bytes
+        rows.append(b"%d%s\n" % (class_id, text[start:end]))
+    return b"".join(rows)
 
 
 def _shares_text(points: Array, size_wh: tuple[int, int]) -> bytes:
@@ -230,5 +242,5 @@ def _shares_text(points: Array, size_wh: tuple[int, int]) -> bytes:
     thousandths = millionths // 1000
     words = np.empty(len(flat), _WORD)
     words["space"] = 32
-    words["digits"] = _HEADS[thousandths] | _TAILS[millionths - 1000 * thousandths]
+    words["digits"] = _HEADS.take(thousandths) | _TAILS.take(millionths - 1000 * thousandths)
     return words.tobytes()

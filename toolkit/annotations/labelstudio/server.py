@@ -68,18 +68,10 @@ def install() -> Path:
     with FileLock(f"{environment}.lock"):
         if not (done.exists() and shutil.which(python)):
             console.note(f"Installing Label Studio {RELEASE} into {environment}: once, for some minutes.")
-            for command in (
-                [sys.executable, "-m", "venv", "--clear", str(environment)],
-                [
-                    str(python),
-                    "-m",
-                    "pip",
-                    "install",
-                    "--disable-pip-version-check",
-                    f"label-studio=={RELEASE}.*",
-                ],
-            ):
-                _run_install_step(command)
+            _run_install_step([sys.executable, "-m", "venv", "--clear", str(environment)])
+            # Compiling every module takes longer than the rest, and the server imports few of them.
+            options = ("--disable-pip-version-check", "--no-compile")
+            _run_install_step([str(python), "-m", "pip", "install", *options, f"label-studio=={RELEASE}.*"])
             done.touch()
     return environment / _PROGRAMS / "label-studio"
 
@@ -156,7 +148,8 @@ def _run_install_step(command: list[str]) -> None:
 
 
 def _inherited() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+    dropped = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if name not in dropped}
 
 
 def _free_port(asked: int | None, usual: int) -> int:

@@ -21,8 +21,7 @@ class Recorder:
         self._group = plan.group or (f"burst-{self._run}" if one_scene else None)
         self._stored: dict[str, StoredPair] = {}
         self.saved: list[StoredPair] = []
-        if path.exists() and (path.is_file() or any(path.iterdir())):
-            self._dataset.names()  # refuses a foreign folder before the first shot
+        Dataset.check_place(path)
 
     @cached_property
     def _dataset(self) -> Dataset:

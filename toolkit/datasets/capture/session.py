@@ -74,7 +74,7 @@ class Session:
             if key is Key.KEEP:
                 self._keep()
             elif (now_s := self._clock_s(frame)) >= due_s - 1e-6 or key is Key.SHOOT:
-                due_s = now_s + (interval_s if self._shoot(frame) else min(interval_s, _RETAKE_S))
+                due_s = now_s + (interval_s if self._shoot(frame) else min(interval_s / 4, _RETAKE_S))
             if len(self.recorder.saved) == count:
                 return
             if self._in_a_row >= _MAX_FLAGGED_IN_A_ROW:

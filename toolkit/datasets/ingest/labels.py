@@ -1,14 +1,14 @@
 """Puts the outlines of a label export onto the stored views that they were drawn on."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from toolkit.annotations.classes import ClassMap, for_dataset, mask_meaning
+from toolkit.annotations.classes import NO_CLASS, ClassMap, for_dataset, mask_meaning
 from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.outline import Outline
 from toolkit.annotations.read import read_labels
@@ -35,13 +35,23 @@ def read_export(
     size_wh: tuple[int, int] | None = None,
     mask_values: str | None = None,
 ) -> list[LabelledImage]:
-    """An export's images with only branches and trunks. A missing image file is no fault here."""
-    labels = read_labels(
+    """An export's images with only branches and trunks. A missing image file is no fault here.
+
+    An image that is bare only because its regions could not be used is left out: it may well show wood.
+    """
+    given = read_labels(
         path, images=images, size_wh=size_wh, mask_values=mask_values or mask_meaning(class_map)
     )
-    labels = for_dataset(labels, class_map, str(path))
+    labels = for_dataset(given, class_map, str(path))
     tally.notes += [text for text in labels.notes if not text.endswith(IMAGE_NOT_FOUND)]
-    return labels.images
+    usable = []
+    for before, image in zip(given.images, labels.images, strict=True):
+        classless = NO_CLASS not in class_map and any(each.label == NO_CLASS for each in before.outlines)
+        if image.outlines or not (image.partial or classless):
+            usable.append(image)
+        else:
+            tally.notes.append(f"{path}, {image.name}: not imported, since none of its regions could be used")
+    return usable
 
 
 @contextmanager
@@ -74,11 +84,25 @@ def import_labels(
         for target, outlines in matches.items():
             offers[target].append(outlines)
     for (pair, view), offered in offers.items():
-        if all(same_outlines(offered[0], other) for other in offered[1:]):
-            offer_outlines(dataset, pair, view, offered[0], tally, overwrite)
+        where, outlines = f"{pair.name} {view}", offered[0]
+        if not all(same_outlines(outlines, other) for other in offered[1:]):
+            tally.refuse(where, "the export labels it several times, differently. Keep one.")
+        elif (
+            not outlines and pair.outlines(view, drafts=True) != [] and _partner_has_wood(pair, view, offers)
+        ):
+            tally.counts["views not drawn yet"] += 1
+            tally.notes.append(f"{where}: has no outline though the other view has, so it is left as it was")
         else:
-            tally.refuse(f"{pair.name} {view}", "the export labels it several times, differently. Keep one.")
+            offer_outlines(dataset, pair, view, outlines, tally, overwrite)
+            if not outlines:
+                tally.notes.append(f"{where}: has no outline in the export, which says that it shows no wood")
     return unmatched
+
+
+def _partner_has_wood(pair: StoredPair, view: View, offers: Mapping[StoredView, list[list[Outline]]]) -> bool:
+    """Most formats list an image that nobody has opened just as one without wood."""
+    others = (other for other in pair.views if other != view)
+    return any(any(offers.get((pair, other), [pair.outlines(other, drafts=True)])) for other in others)
 
 
 def offer_outlines(
