@@ -1,5 +1,7 @@
 import base64
 import json
+import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -104,6 +106,30 @@ def test_two_folders_of_any_name_are_left_then_right(bt, shots, right):
     assert "swapped" in bt(*add, right, "shots/links", ok=False).stderr
     bt(*add, "shots/links", right)
     assert [(name, pair.is_stereo) for name, pair in stored().items()] == [("0", True), ("1", True)]
+
+
+def test_masks_named_by_side_are_no_photographs(bt, shots):
+    for folder in ("masks_left", "Right Mask"):
+        write_image(Path("shots", folder, "0.png"), np.zeros((180, 320), np.uint8))
+    assert json.loads(bt("dataset", "add", "shots", "--json").stdout)["counts"] == {"added": 2}
+
+
+def test_file_names_that_are_not_utf_8(bt, shots, need):
+    need(sys.platform == "linux", "other systems forbid such names")
+    name = os.fsdecode(b"f\xf6hre")
+    for side in ("left", "right"):
+        Path(f"shots/{side}/0.png").rename(f"shots/{side}/{name}.png")
+    Path("shots/left/1.png").rename(f"shots/left/{name}-lone.png")
+    result = json.loads(bt("dataset", "add", "shots", "--json", ok=False).stdout)
+    assert result["counts"] == {"added": 1, "refused": 2} and list(stored()) == ["f-hre"]
+
+
+def test_a_label_file_of_points_alone_does_not_say_that_there_is_no_wood(bt, shots):
+    for name, shapes in (("0", [{"label": "branch", "shape_type": "point", "points": [[5, 5]]}]), ("1", [])):
+        content = {"shapes": shapes, "imagePath": f"{name}.png", "imageWidth": 320, "imageHeight": 180}
+        Path(f"shots/left/{name}.json").write_text(json.dumps(content))
+    bt("dataset", "add", "shots")
+    assert [pair.outlines() for pair in stored().values()] == [None, []]
 
 
 def test_two_left_folders_are_no_pair(bt, shots):

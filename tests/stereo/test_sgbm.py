@@ -98,7 +98,10 @@ def test_bt_disparity_writes_the_map_and_every_stage(bt, views, tmp_path):
 def test_bt_disparity_refuses_bad_input_and_writes_nothing(bt, views, tmp_path):
     assert "swapped" in bt("disparity", *views[::-1], ok=False).stderr
     assert ".pfm" in bt("disparity", *views, "--out", "left.png", ok=False).stderr
+    assert "--calib" in bt("disparity", *views, "--nearest", 1, ok=False).stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == list(views)
+    write_image(tmp_path / "one.png", shifted_pair(0, (320, 180)).left)
+    assert "right image too" in bt("disparity", "one.png", ok=False).stderr
 
 
 def test_a_real_scene_with_measured_disparity(bt, shared, tmp_path):

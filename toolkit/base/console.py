@@ -7,12 +7,17 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 
 
+def printable(text: str) -> str:
+    """`text` with a question mark for each byte of a file name that is not UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def say(text: str) -> None:
-    print(text, flush=True)
+    print(printable(text), flush=True)
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_json(content: Any) -> None:

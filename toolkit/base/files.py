@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 
+from toolkit.base.console import printable
 from toolkit.base.defaults import MAX_FILE_BYTES, MAX_SETTINGS_BYTES
 from toolkit.base.errors import ToolkitError
 
@@ -124,7 +125,7 @@ def new_folder(path: Path) -> Iterator[Path]:
 def to_json(content: Any, indent: bool = False) -> bytes:
     """JSON of plain data, dataclasses, paths and NumPy values. NaN becomes null."""
     options = orjson.OPT_SERIALIZE_NUMPY | (orjson.OPT_INDENT_2 if indent else 0)
-    return orjson.dumps(content, lambda x: os.fspath(x) if isinstance(x, Path) else x.tolist(), options)
+    return orjson.dumps(content, lambda x: printable(str(x)) if isinstance(x, Path) else x.tolist(), options)
 
 
 def write_json(path: Path, content: Any, indent: bool = True) -> None:

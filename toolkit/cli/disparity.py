@@ -59,7 +59,11 @@ def disparity(
     if out.suffix.lower() != ".pfm":
         raise ToolkitError(f"{out} is no name for a disparity map: end it in .pfm.")
     matcher = with_preprocessing(build_matcher(stereo), preprocess)
+    if calib is None and nearest != defaults.NEAREST_M:
+        raise ToolkitError("--nearest needs --calib. Without one, limit the search with --max-disparity.")
     views = read_views(left, right)
+    if calib is None and right is None and views[0].shape[1] < views[0].shape[0]:
+        raise ToolkitError(f"{left} is too narrow for two views side by side: give the right image too.")
     rig = read_calibration(calib) if calib else zed_mini(views[0].shape[1::-1])
     pair = prepare_pair(*views, rig.as_rectified() if rectified else rig)
     range_px = search_range_px(pair.rig, nearest if calib else None, max_disparity)

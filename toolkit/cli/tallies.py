@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolkit.base.console import note, print_json, say
+from toolkit.base.console import note, print_json, printable, say
 from toolkit.base.errors import ToolkitError
 
 if TYPE_CHECKING:
@@ -33,7 +33,8 @@ def report(tally: Tally, where: object, as_json: bool) -> None:
 
     if as_json:
         refused = [{"where": place, "why": why} for place, why in tally.refusals]
-        print_json({"where": str(where), "counts": tally.counts, "notes": tally.notes, "refused": refused})
+        place, *notes = map(printable, (str(where), *tally.notes))
+        print_json({"where": place, "counts": tally.counts, "notes": notes, "refused": refused})
     else:
         for line in summarise(tally.notes):
             note(line)

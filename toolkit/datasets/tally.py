@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from toolkit.annotations.outline import Outline
+from toolkit.base.console import printable
 
 
 @dataclass
@@ -19,7 +20,7 @@ class Tally:
 
     def refuse(self, where: object, why: object) -> None:
         self.counts["refused"] += 1
-        self.refusals.append((str(where), str(why)))
+        self.refusals.append((printable(str(where)), printable(str(why))))
 
 
 def is_replaceable(outlines: Sequence[Outline] | None) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from toolkit.annotations.outline import BRANCH, Outline
 from toolkit.base.arrays import Array
+from toolkit.base.console import printable
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import prepare_pair
 from toolkit.camera.rig import StereoRig
@@ -93,7 +94,7 @@ class PairTrial:
                 prepare_pair(left, right, self._rig)
             pair, prepare_s = _timed(partial(prepare_pair, left, right, self._rig))
         except ToolkitError as error:
-            return self._refused(str(error))
+            return self._refused(printable(str(error)))
         scene = Scene(pair, TraceSettings(nearest_m=protocol.nearest_m))
         map_s: dict[str | None, Array] = {None: np.zeros(2)}
         for name, matcher in self._contestants.matchers.items():

@@ -83,7 +83,7 @@ def evaluate(dataset: Dataset, protocol: Protocol, out: Path, rig: StereoRig | N
     files.write_json(out / RESULTS, results | {"branches": [asdict(row) for row in rows]})
     files.write_csv(out / SUMMARY, list(summary[0]), (_rounded(line.values()) for line in summary))
     files.write_csv(out / BRANCHES, [f.name for f in fields(Row)], (_rounded(astuple(row)) for row in rows))
-    files.write_bytes(out / REPORT, report.encode())
+    files.write_bytes(out / REPORT, report.encode(errors="replace"))
     shutil.rmtree(out / _PROGRESS)
     return results
 

@@ -10,7 +10,7 @@ import numpy as np
 from toolkit.annotations import tidy
 from toolkit.annotations.classes import ClassMap, for_dataset
 from toolkit.annotations.formats import labelme
-from toolkit.annotations.labelset import LabelledImage, LabelSet
+from toolkit.annotations.labelset import LabelSet
 from toolkit.annotations.outline import BRANCH, Outline
 from toolkit.annotations.reading import Reading
 from toolkit.base import files, images
@@ -63,7 +63,7 @@ class Truth(Record):
 def read_outlines_beside(
     image: Path, size_wh: tuple[int, int], class_map: ClassMap, notes: list[str]
 ) -> list[Outline] | None:
-    """The outlines in a LabelMe file of the image's name, if there is one."""
+    """The outlines in a LabelMe file of the image's name. None if it is absent or has only other shapes."""
     path = image.with_suffix(".json")
     if not path.is_file() or not labelme.recognises(content := files.read_json(path)):
         return None
@@ -77,10 +77,10 @@ def read_outlines_beside(
     tidy.mend_outlines([sheet])
     if sheet.size_wh != size_wh:
         raise ToolkitError(f"{path} was drawn on an image of another shape. Remove it, or label this image.")
-    labels = LabelSet([LabelledImage(sheet.name, size_wh, sheet.outlines)], reading.notes)
+    labels = LabelSet([sheet.image()], reading.notes)
     labels = for_dataset(labels, class_map, "Its label file")
     notes += labels.notes
-    return labels.images[0].outlines
+    return labels.images[0].outlines or (None if sheet.partial else [])
 
 
 def read_truth(left: Path) -> Truth | None:

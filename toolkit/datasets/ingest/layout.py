@@ -37,6 +37,7 @@ _FIRST_CAMERA = re.compile(r"(?<![a-z])cam0(?!\d)", re.IGNORECASE)
 _SIDE_WORD = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
 _TRUTH_FOLDER = re.compile(
     r"disp(arity|arities)?|disp_(occ|noc).*|masks?|labels|layers|occlusions?|depths?|obj_map|flow_.*|segmentation.*"
+    r"|(left|right|[lr])[-_ ](masks?|labels|depths?)|(masks?|labels|depths?)[-_ ](left|right|[lr])"
 )
 _TRUTH_FILE = re.compile(r"(disp|disparity|depth|mask)[-_]?\d*(gt|nocc)?|.*[-_.](mask|disp|disparity|depth)")
 _DISTANCE = re.compile(r"(?<![\d.,])(?<!\d[_p])(\d+(?:[.,p]\d+)?) ?(m|cm)(?![a-z\d])|^(\d_\d+)(m)$", re.I)
