@@ -277,3 +277,8 @@ def test_chair_legs_in_raw_zed_mini_pairs(shared, scene, stated_m, legs):
     for leg in locator(*views, polygons=[band(*leg) for leg in legs]):
         print(f"{scene} leg: {leg.distance_m:.2f} m")
         assert leg.distance_m == pytest.approx(stated_m, rel=0.04)
+
+
+def test_an_outline_around_the_whole_wall_is_no_branch():
+    (branch,) = trace(drawn_pair(), Outline((band((20, 250), (780, 250), 200),)))
+    assert branch.status == "too_wide"

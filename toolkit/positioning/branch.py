@@ -20,6 +20,7 @@ class Status(StrEnum):
     EMPTY_OUTLINE = "empty_outline"
     OFF_IMAGE = "off_image"
     TOO_SMALL = "too_small"
+    TOO_WIDE = "too_wide"
     NO_DISPARITY = "no_disparity"
     NO_TEXTURE = "no_texture"
     NO_MATCH = "no_match"
@@ -33,6 +34,7 @@ REASONS = {
     Status.EMPTY_OUTLINE: "the outline encloses no pixel",
     Status.OFF_IMAGE: "the outline lies outside the image",
     Status.TOO_SMALL: "too little of the branch is in view to measure",
+    Status.TOO_WIDE: "the outline is over a metre wide, which no branch is",
     Status.NO_DISPARITY: "the matcher gave too few disparities on the branch",
     Status.NO_TEXTURE: "the branch shows nothing that could be matched",
     Status.NO_MATCH: "nothing in the right view looks like the branch",

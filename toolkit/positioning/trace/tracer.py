@@ -18,8 +18,9 @@ from toolkit.positioning.trace.parent import find_parent
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tube import Tube
 
-MAX_SIGMA_M = 0.0085  # within reach; further out, only the limit in pixels holds
+MAX_SIGMA_M = 0.0075  # within reach; further out, only the limit in pixels holds
 LOST_LIMB_SIGMA_M = 0.08  # how far from the rest a limb that could not be measured may lie
+MAX_WIDTH_M = 1.0
 MIN_TAPER = 0.93  # a root is not clearly thinner than its tip
 AXIS_STRIDE = 3  # stations for each point of a reported axis
 
@@ -58,6 +59,8 @@ class _Tracer:
             return Branch(wood)
         if wood.sigma_m > MAX_SIGMA_M and wood.distance_m - 2 * wood.sigma_m < REACH_M:
             return Branch(Status.IMPRECISE)
+        if 2 * middle(wood.tubes[0].radius_m) > MAX_WIDTH_M:
+            return Branch(Status.TOO_WIDE)
         main, junction = self._rooted(index, wood.tubes[0])
         kept = np.linspace(0, len(main.axis_m) - 1, len(main.axis_m) // AXIS_STRIDE).astype(int)
         return Branch(
