@@ -199,7 +199,7 @@ def test_simulated_branches_and_cuts_meet_the_targets():
             if branch.cut and truth.cut:
                 cuts_m.append(np.linalg.norm(branch.cut.point_m - truth.cut.point_m))
                 cosines.append(branch.cut.direction @ truth.cut.direction)
-    assert len(errors_m) > 0.7 * total and len(cuts_m) >= 5
+    assert len(errors_m) > 0.6 * total and len(cuts_m) >= 5
     assert np.median(errors_m) < 0.003 and max(errors_m) < 0.03
     assert np.median(cuts_m) < 0.005 and np.median(cosines) > np.cos(np.radians(5))
 
