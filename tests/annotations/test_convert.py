@@ -1,14 +1,18 @@
+import errno
 import json
 import os
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from pycocotools.coco import COCO
 
+from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.outline import Outline
+from toolkit.annotations.output import link_image
 from toolkit.base.images import write_image
 from toolkit.datasets.store import Dataset
 
@@ -82,3 +86,15 @@ def test_a_data_set_converts_with_its_splits(bt, tmp_path):
         coco = COCO(tmp_path / f"out/{split}.json")
         assert (tmp_path / "out/images" / coco.imgs[1]["file_name"]).is_file()
         assert coco.anns[1]["area"] == 900 and len(coco.cats) == 2
+
+
+def test_an_image_on_another_disk_gets_a_symbolic_link(tmp_path, monkeypatch):
+    def across_disks(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "link", across_disks)
+    Path("a.png").write_bytes(b"pixels")
+    Path("out").mkdir()
+    link_image(LabelledImage("a.png", (2, 1), [], Path("a.png")), "out/a.png")
+    assert Path("out/a.png").is_symlink() and Path("out/a.png").read_bytes() == b"pixels"

@@ -206,7 +206,8 @@ def test_the_pair_of_most_doubt_is_sent_with_one_prediction_a_view(bt, dataset, 
     sure = dataset.pair("a").image().sum()
 
     def model(image):
-        return [toy.box(100, 50, 220, 60, score=0.95 if image.sum() == sure else 0.55, model_labelled=True)]
+        fields = {"score": 0.95 if image.sum() == sure else 0.55, "model_labelled": True}
+        return [toy.box(100, 50, 220, 60, label="trunk", **fields), toy.box(155, 70, 165, 170, **fields)]
 
     monkeypatch.setattr(segmentor, "build_segmentor", lambda _: model)
     for _ in range(2):
@@ -215,9 +216,9 @@ def test_the_pair_of_most_doubt_is_sent_with_one_prediction_a_view(bt, dataset, 
     for task in project.tasks():
         (prediction,) = project.server.sdk.predictions.list(task=task["id"])
         assert prediction.score == 0.55
-        assert outlines_from_results(prediction.result, SIZE_WH)[0][0].bounds_px == pytest.approx(
-            (100, 50, 220, 60)
-        )
+        trunk, *branches = outlines_from_results(prediction.result, SIZE_WH)[0]
+        assert trunk.bounds_px == pytest.approx((100, 50, 220, 60))
+        assert len(branches) == (task["data"]["view"] == "right")  # stereo shows the left one to be wall
     assert counts(bt, "pull") == {"not submitted yet": 2}
 
 

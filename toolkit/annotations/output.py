@@ -106,10 +106,13 @@ def link_image(image: LabelledImage, link: str) -> None:
         if image.embedded:
             write_new(link, image.embedded)
         return
+    target = os.fspath(image.path)
+    if os.path.islink(target):  # noqa: PTH114
+        target = os.path.realpath(target)
     try:
-        os.link(image.path.resolve() if os.path.islink(image.path) else image.path, link)  # noqa: PTH114
+        os.link(target, link)
     except OSError:
         try:
-            Path(link).symlink_to(image.path.resolve())
+            os.symlink(target if image.path.is_absolute() else Path.cwd() / target, link)  # noqa: PTH211
         except OSError:
             shutil.copyfile(image.path, link)

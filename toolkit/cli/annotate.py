@@ -113,6 +113,7 @@ def push(
     from toolkit.datasets import sync
     from toolkit.datasets.store import Dataset
     from toolkit.datasets.tally import is_replaceable
+    from toolkit.positioning.suggest import suggest
     from toolkit.segmentation.doubt import doubt
     from toolkit.segmentation.segmentor import build_segmentor
 
@@ -130,8 +131,8 @@ def push(
         pairs = sorted(doubts, key=lambda pair: -doubts[pair])[:most_useful]
         note("Least sure of: " + ", ".join(f"{pair.name} ({doubts[pair]:.2f})" for pair in pairs))
     views = [(pair, side) for pair in pairs for side in pair.views if view in (side, Views.both)]
-    suggest = (lambda image: segmentor()(image)) if predictions else None
-    tally = sync.push(store, target, views, suggest, suggest_always=seg is not None, overwrite=overwrite)
+    offer = (lambda pair, side: suggest(segmentor(), pair, side)) if predictions else None
+    tally = sync.push(store, target, views, offer, suggest_always=seg is not None, overwrite=overwrite)
     report(tally, target.url, as_json)
 
 

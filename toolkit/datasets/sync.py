@@ -29,7 +29,7 @@ from toolkit.datasets.store import Dataset
 from toolkit.datasets.stored_pair import SYNC_STATE, StoredPair
 from toolkit.datasets.tally import Tally, is_replaceable, same_outlines
 
-Suggester = Callable[[Array], list[Outline]]
+Suggester = Callable[[StoredPair, View], list[Outline]]
 _SIMPLIFY_PX = 0.7
 _CONFLICT = (
     "it changed both here and in Label Studio. `pull --overwrite` takes the server's outlines, "
@@ -102,9 +102,9 @@ def push(
                 if state.ours_changed:  # somebody may have submitted since the push began
                     state = _ViewState(pair, view, [project.refreshed(task) for task in found], [])
                 _push_labels(project, state, tool, tally, overwrite)
-                offered = suggest(pair.image(view)) if suggest and suggest_always else None
+                offered = suggest(pair, view) if suggest and suggest_always else None
             elif state.annotation is None:
-                offered = state.outlines or (suggest(pair.image(view)) if suggest else None)
+                offered = state.outlines or (suggest(pair, view) if suggest else None)
             else:
                 continue
             if offered is not None:

@@ -1,5 +1,6 @@
 """Converting labels between COCO and YOLO, beside supervision and Ultralytics."""
 
+import io
 import os
 import tempfile
 import warnings
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from toolkit.annotations.formats.coco import write_coco
 from toolkit.annotations.formats.yolo import write_yolo
@@ -15,7 +17,6 @@ from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.outline import BRANCH, TRUNK, Outline
 from toolkit.annotations.read import collector_paused, read_labels
 from toolkit.base.arrays import Array
-from toolkit.base.images import write_image
 from toolkit.evaluation.bench.harness import Comparison, Setup
 
 _SIZE_WH = (1920, 1080)
@@ -57,7 +58,9 @@ def _prepare(count: int, scratch: Path) -> None:
     if folder.exists():
         return
     rng = np.random.default_rng(0)
-    write_image(folder / "blank.jpg", np.zeros((*_SIZE_WH[::-1], 3), np.uint8))
+    blank = io.BytesIO()
+    Image.new("1", _SIZE_WH).save(blank, "PNG")
+    (folder / "photos").mkdir(parents=True)
     images = []
     for number in range(count):
         outlines = []
@@ -66,7 +69,9 @@ def _prepare(count: int, scratch: Path) -> None:
             step = 150 * np.array([np.cos(angle), np.sin(angle)])
             pieces = [_strip(rng, start + 1.3 * piece * step, step) for piece in range(1 + (index == 1))]
             outlines.append(Outline(tuple(pieces), BRANCH if index else TRUNK))
-        images.append(LabelledImage(f"{number:05d}.jpg", _SIZE_WH, outlines, folder / "blank.jpg", "train"))
+        path = folder / "photos" / f"{number:05d}.png"
+        path.write_bytes(blank.getvalue())  # each its own, since a file takes only so many links
+        images.append(LabelledImage(path.name, _SIZE_WH, outlines, path, "train"))
     write_coco(LabelSet(images), folder / "coco")
     write_yolo(LabelSet(images), folder / "yolo")
 
