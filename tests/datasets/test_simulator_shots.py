@@ -103,7 +103,7 @@ def test_a_longer_reach_labels_the_trees_behind():
 
 def test_scenes_cover_thin_and_thick_level_and_steep_wood_near_the_set_distance():
     shots = [simulate(seed, distance_m=1.5, rig=zed_mini((480, 270)), views=("left",)) for seed in range(40)]
-    assert {shot.kind for shot in shots} == set(KINDS)
+    assert {shot.kind for shot in shots} == set(KINDS) - {"plain"}
     assert all(shot.references for shot in shots)
     references = [reference for shot in shots for reference in shot.references]
     diameters_mm = [reference.diameter_mm for reference in references]

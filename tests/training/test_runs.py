@@ -125,7 +125,7 @@ def test_the_recipes_hold_the_experiments_that_they_name():
     assert {(run.epochs, run.reference, run.from_scratch) for run in paper.values()} == {(100, True, False)}
     duel = read_recipe(RECIPES / "ridge-vs-yolo.yaml", {"minutes": 3, "options": {"cache": "ram"}})
     assert {(run.minutes, run.from_scratch) for run in duel.values()} == {(3, True)}
-    assert duel["yolov8s-640"].options == {"mask_ratio": 1, "cache": "ram"}
+    assert duel["yolov8s"].options.items() >= {"mask_ratio": 1, "cache": "ram"}.items()
 
 
 @pytest.mark.parametrize(

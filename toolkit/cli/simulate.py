@@ -18,7 +18,8 @@ def simulate(
         typer.Option(metavar="METRES", help="The set distance. Repeat it to take turns; else 1, 1.5 and 2."),
     ] = None,
     kind: Annotated[
-        str | None, typer.Option(metavar="NAME", help="pine, broadleaf, indoor or backdrop; else a mix.")
+        str | None,
+        typer.Option(metavar="NAME", help="pine, broadleaf, indoor, backdrop or plain; else a mix."),
     ] = None,
     hard: Annotated[
         bool, typer.Option("--hard", help="Dense foliage, plain bark, more crossings and a worse camera.")

@@ -238,10 +238,28 @@ def _backdrop(stage: Stage) -> None:
     stage.add_patches(np.array([0, 0, back_m]), u * 60, v * 60, material, shadow=False)
 
 
+def _plain(stage: Stage) -> None:
+    """One to three bare branches before a faintly patterned wall, which any model can learn quickly."""
+    rng = stage.rng
+    _set_light(stage, outdoors=False)
+    habit = replace(trees.choose_habit(stage, pine=stage.chance(0.7)), forks=0)
+    count = int(rng.integers(1, 4))
+    if stage.chance(0.5):
+        trees.grow_tree(stage, habit, rng.uniform(-0.5, 0.5), 2.5, count)
+    else:
+        for x, y in rng.uniform(-0.5, 0.5, (count, 2)):
+            trees.grow_stick(stage, habit, stage.in_view(x, y, stage.distance_m + rng.normal(0, 0.07)))
+    pattern, colour = stage.one_of(*_BACKDROPS), stage.vary((0.5, 0.5, 0.48), 0.25, 0.12)
+    wall = stage.material(pattern, colour, 2, contrast=rng.uniform(0.05, 0.3), stain=colour * 0.8, glow=1)
+    u, v = np.eye(3)[:2] * 60
+    stage.add_patches(np.array([0, 0, stage.distance_m + 2]), u, v, wall, shadow=False)
+
+
 KINDS: dict[str, Callable[[Stage], None]] = {
     "pine": partial(_outdoors, pine=True),
     "broadleaf": partial(_outdoors, pine=False),
     "indoor": _indoors,
     "backdrop": _backdrop,
+    "plain": _plain,
 }
-KIND_SHARES = (0.38, 0.2, 0.17, 0.25)
+KIND_SHARES = (0.38, 0.2, 0.17, 0.25, 0.0)

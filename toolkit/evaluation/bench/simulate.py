@@ -1,4 +1,4 @@
-"""The simulator, over one scene of each kind. No package that we depend on does the same job."""
+"""The simulator, over one scene of each kind in its mix. No package that we depend on does the same job."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,21 +7,20 @@ from pathlib import Path
 from toolkit.evaluation.bench.harness import Comparison
 
 _CROPS, _CROP_PX = 8, 384
+_KINDS = ("pine", "broadleaf", "indoor", "backdrop")
 
 
 def _pairs(size_wh: tuple[int, int], scratch: Path) -> Callable[[], object]:
     from toolkit.camera.rig import zed_mini
-    from toolkit.datasets.simulator.kinds import KINDS
     from toolkit.datasets.simulator.shot import simulate
 
-    return lambda: [len(simulate(0, kind=kind, rig=zed_mini(size_wh)).references) for kind in KINDS]
+    return lambda: [len(simulate(0, kind=kind, rig=zed_mini(size_wh)).references) for kind in _KINDS]
 
 
 def _crops(scratch: Path) -> Callable[[], object]:
-    from toolkit.datasets.simulator.kinds import KINDS
     from toolkit.datasets.simulator.shot import simulate_crops
 
-    return lambda: [list(simulate_crops(0, _CROPS, (_CROP_PX, _CROP_PX), kind=kind)) for kind in KINDS]
+    return lambda: [list(simulate_crops(0, _CROPS, (_CROP_PX, _CROP_PX), kind=kind)) for kind in _KINDS]
 
 
 def comparisons() -> list[Comparison]:
