@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -34,8 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _name in COMMANDS:
-    if find_spec(f"toolkit.cli.{_name}"):
-        app.add_typer(import_module(f"toolkit.cli.{_name}").app)
+    app.add_typer(import_module(f"toolkit.cli.{_name}").app)
 
 
 def run(arguments: list[str] | None = None) -> None:

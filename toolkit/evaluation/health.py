@@ -101,8 +101,8 @@ def _torch() -> list[Finding]:
     if not (_version("torch") and _version("torchvision")):
         return []
     program = (
-        "import torch, torchvision; "
-        "print(torch.__version__, 'on', torch.cuda.get_device_name() if torch.cuda.is_available() else 'the CPU')"
+        "import torch, torchvision; from torch import cuda; "
+        "print(torch.__version__, 'on', cuda.get_device_name() if cuda.is_available() else 'the CPU')"
     )
     return [_starts("PyTorch", program, "torch", "torchvision")]
 
