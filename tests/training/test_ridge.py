@@ -93,3 +93,10 @@ def test_a_nan_loss_stops_and_keeps_the_best_model(run):
 def test_an_unknown_option_is_named(run):
     with pytest.raises(ToolkitError, match="lr0"):
         run(options={"lr0": 0.1})
+
+
+def test_a_failed_download_offers_training_from_scratch(bt, sticks, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
+    result = bt("train", "seg", "--dataset", sticks.path, "--set", "start=imagenet", ok=False)
+    assert "Could not download" in result.stderr and "--from-scratch" in result.stderr

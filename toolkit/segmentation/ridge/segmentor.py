@@ -14,7 +14,7 @@ from toolkit.segmentation.ridge.layout import CHANNELS, LONG_SIDE_KEY, PAD_PX, P
 from toolkit.segmentation.ridge.linking import find_tubes
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("ridge.onnx")
-MIN_SCORE = 0.4
+MIN_SCORE = 0.5
 MAX_OUTLINES = 100
 _MAX_WEIGHTS_BYTES = 2**26
 

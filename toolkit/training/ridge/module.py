@@ -46,7 +46,7 @@ class RidgeModule(lightning.LightningModule):
         long_side_px: int,
     ) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.train_frames, self.val_frames = frames
         self.settings, self.folder = settings, folder
         self.learning_rate, self.long_side_px = learning_rate, long_side_px

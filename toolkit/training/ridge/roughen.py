@@ -18,7 +18,7 @@ def crooked(crop: Frame, random: Generator) -> Frame:
     side_px, knots = len(crop.image), int(random.integers(7, 20))
     amplitude_px = random.uniform(0.04, 0.12) * side_px / knots
     push = amplitude_px * np.dstack([_smooth_noise(random, side_px, (knots, knots)) for _ in "xy"])
-    source = push + np.dstack(np.indices((side_px, side_px), np.float32)[::-1])
+    source = push + np.indices((side_px, side_px), np.float32).T
 
     def moved(points: Array) -> Array:
         found = points
