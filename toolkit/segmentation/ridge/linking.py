@@ -10,7 +10,7 @@ from toolkit.segmentation.ridge.edges import Tube, mask_logits
 from toolkit.segmentation.ridge.following import ANGLE, HALF_WIDTH, STEP_PX, SUPPORT, X, Y, follow_lines
 
 MAX_GAP_PX = 90.0
-_MAX_PIECES = 400
+_MAX_PIECES = 200
 _END_STEPS = 10
 _TRUNK_SEARCH_STEPS = 7
 _MIN_PIECE_STEPS = 7
@@ -21,17 +21,19 @@ _REJOIN_GAIN = 0.8
 _HALF_SCORE_LENGTH_PX = 12.0
 
 
-def find_tubes(maps: Array, size_wh: tuple[int, int]) -> list[Tube]:
-    """Every instance in the network's output for an image of `size_wh` working pixels."""
+def find_tubes(maps: Array, size_wh: tuple[int, int], min_score: float) -> list[Tube]:
+    """The instances in the network's output for an image of `size_wh` working pixels."""
     lines = sorted(follow_lines(maps, size_wh), key=lambda line: -line[:, SUPPORT].sum())[:_MAX_PIECES]
     tubes = []
     for line in _joined(maps, lines):
-        chances = 1 / (1 + np.exp(-np.clip(mask_logits(maps, line), -20, 20)))
-        branch, trunk = chances.sum(axis=0)
         support = line[:, SUPPORT]
         length_px = STEP_PX * support.sum()
         sureness = (support**2).sum() / support.sum()
         score = sureness * length_px / (length_px + _HALF_SCORE_LENGTH_PX + line[:, HALF_WIDTH].mean())
+        if score < min_score:
+            continue
+        chances = 1 / (1 + np.exp(-np.clip(mask_logits(maps, line), -20, 20)))
+        branch, trunk = chances.sum(axis=0)
         if branch >= trunk:
             line = _run_into_trunk(maps, _reversed(_run_into_trunk(maps, line)))
         tubes.append(Tube(line, bool(trunk > branch), float(score)))
@@ -143,7 +145,7 @@ def _joined(maps: Array, lines: list[Array]) -> list[Array]:
     lines, continuing = _cut_at_contacts(lines)
     # Entry i runs towards end i, and i ^ 1 is the same line the other way.
     towards = [way for line in lines for way in (_reversed(line), line)]
-    costs = _join_costs(np.array([_end(way) for way in towards]))
+    costs = _join_costs(np.array([_end(way) for way in towards], np.float32))
     for piece in continuing:
         costs[2 * piece - 1, 2 * piece] = min(_REJOIN_COST, _REJOIN_GAIN * costs[2 * piece - 1, 2 * piece])
     partner: dict[int, int] = {}

@@ -70,7 +70,7 @@ def outlines_from_maps(
 ) -> list[Outline]:
     """Group the network's output into instances, in the pixels of an image of `size_wh`."""
     scale = np.divide(size_wh, working_wh)
-    tubes = [tube for tube in find_tubes(maps, working_wh) if tube.score >= min_score]
+    tubes = find_tubes(maps, working_wh, min_score)
     outlines = []
     for tube in sorted(tubes, key=lambda tube: -tube.score)[:MAX_OUTLINES]:
         rings = tuple(np.clip(ring * scale, 0, size_wh) for ring in tube_rings(maps, tube, working_wh))
