@@ -45,8 +45,9 @@ def test_the_wheel_locates_and_evaluates_without_torch(tmp_path):
 
     bt("dataset", "simulate", "--dataset", "set", "--count", 1, "--kind", "backdrop", "--distance", 1)
     (pair,) = {path.parent for path in tmp_path.glob("set/**/left.png")}
-    (calibration,) = pair.glob("*rig*.json")
-    found = json.loads(bt("locate", pair / "left.png", pair / "right.png", "--calib", calibration, "--json"))
+    found = json.loads(
+        bt("locate", pair / "left.png", pair / "right.png", "--calib", pair / "rig.json", "--json")
+    )
     assert any(branch["status"] == "ok" for branch in found["branches"])
     bt("evaluate", "--dataset", "set", "--split", "all", "--method", "trace", "--out", "report")
     assert "ridge" in (tmp_path / "report/report.html").read_text()
