@@ -26,7 +26,7 @@ def image_size_wh(path: Path) -> tuple[int, int]:
             turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
     except Image.DecompressionBombError as error:
         raise ToolkitError(too_large) from error
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:  # Ultralytics makes Pillow seek a plug-in
         cause = getattr(error, "strerror", None) or "it is cut short, or no image"
         raise ToolkitError(f"{path} cannot be read ({cause}): check the path, or copy it again.") from error
     if width * height > MAX_IMAGE_PIXELS:
