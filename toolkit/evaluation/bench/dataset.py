@@ -48,9 +48,9 @@ def _propagate(scratch: Path) -> Callable[[], object]:
 def comparisons() -> list[Comparison]:
     jobs = (
         ("add and split", _add, 3),
-        ("add and split", _add, 30),
         ("check", _check, 3),
         ("propagate", _propagate, 3),
+        ("add and split", _add, 30),  # last, since all share one data set, which this enlarges
     )
     return [
         Comparison(
