@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import Array
 
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 
 _FLOOR_PX = 0.03
 _TUKEY = 4.0
@@ -49,12 +49,12 @@ def fit_rows(
         return RowOffset()
     size = np.array(size_wh, np.float64)
     design = np.column_stack([np.ones(len(xy_px)), xy_px / size - 0.5])
-    precision = np.ones(len(xy_px)) if weights is None else weights / _median(weights)
-    plane = np.array([_median(offsets_px), 0.0, 0.0])
+    precision = np.ones(len(xy_px)) if weights is None else weights / middle(weights)
+    plane = np.array([middle(offsets_px), 0.0, 0.0])
     scale = inf
     for _ in range(6):
         residual = np.abs(offsets_px - design @ plane) * np.sqrt(precision)
-        scale = max(1.4826 * _median(residual), _FLOOR_PX)
+        scale = max(1.4826 * middle(residual), _FLOOR_PX)
         trust = np.maximum(1 - (residual / (_TUKEY * scale)) ** 2, 0) ** 2
         weighted = design.T * (trust * precision)
         prior = (scale / _TILT_PRIOR_PX) ** 2
@@ -68,8 +68,3 @@ def fit_rows(
         float(sigma),
         int((trust > 0).sum()),
     )
-
-
-def _median(values: Array) -> float:
-    """The upper median; on a hundred values, ten times quicker than numpy's."""
-    return float(np.sort(values)[len(values) // 2])

@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from toolkit.annotations.outline import Outline, ring_area_px
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 from toolkit.base.jit import kernel
 from toolkit.positioning.trace.curve import (
     Curve,
     arc_lengths,
-    middle,
+    normals,
     resample,
     smooth,
     smooth_robustly,
@@ -102,7 +102,7 @@ def _centred(rough: Array, sides: Array, size_wh: tuple[int, int], is_fork: bool
     last = min(int(1.5 * half_px * count / length_px + 1), count // 3)
     nodes = nodes[first : count - last]
     xy = smooth(nodes[:, :2].copy(), np.ones(len(nodes)), 2.0)
-    normal = tangents(xy)[:, ::-1] * (-1.0, 1.0)
+    normal = normals(xy)
     reach = _cast(xy, normal, sides)
     sound = reach.max(axis=1) < 2 * nodes[:, 2] + 2
     reach[~sound] = nodes[~sound, 2:]

@@ -46,7 +46,7 @@ class Curve:
     @cached_property
     def normal(self) -> Array:
         """(n, 2) unit vectors across the limb."""
-        return tangents(self.xy_px)[:, ::-1] * (-1.0, 1.0)
+        return normals(self.xy_px)
 
 
 def stations(xy_px: Array, half_px: Array, seen: Array) -> Curve:
@@ -80,6 +80,11 @@ def tangents(points: Array) -> Array:
         for k in range(points.shape[1]):
             directions[i, k] /= np.sqrt(square)
     return directions
+
+
+def normals(xy_px: Array) -> Array:
+    """(n, 2) unit vectors a quarter turn clockwise, on the screen, from the way that the points run."""
+    return tangents(xy_px)[:, ::-1] * (-1.0, 1.0)
 
 
 @kernel
@@ -138,10 +143,3 @@ def smooth_robustly(values: Array, weights: Array, span: float, tolerance: float
             trust[i] = weights[i] / (1 + ((values[i] - fit[i, 0]) / tolerance) ** 2)
         fit = smooth(column, trust, span)
     return fit.reshape(-1)
-
-
-def middle(values: Array) -> float:
-    """The median, at a tenth of NumPy's overhead on short arrays."""
-    ranked = values.copy()
-    ranked.sort()
-    return float(ranked[len(ranked) // 2])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 from toolkit.base.jit import kernel
-from toolkit.positioning.trace.curve import Curve, middle, smooth, smooth_robustly
+from toolkit.positioning.trace.curve import Curve, smooth, smooth_robustly
 from toolkit.positioning.trace.paths import between_columns, cheapest_path
 
 INWARD_PX, OUTWARD_PX, PITCH_PX = 5.5, 2.5, 0.5  # where an edge is sought, from the outline

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Status
-from toolkit.positioning.trace.curve import Curve, middle
+from toolkit.positioning.trace.curve import Curve
 from toolkit.positioning.trace.refine import Fit, refine
 from toolkit.positioning.trace.samples import red_view
 from toolkit.positioning.trace.search import UNSEEN_COST, Match, search

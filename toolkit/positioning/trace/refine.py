@@ -11,11 +11,11 @@ from functools import cache
 
 import numpy as np
 
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 from toolkit.base.jit import kernel
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace import samples as pixels
-from toolkit.positioning.trace.curve import Curve, middle, smooth_robustly
+from toolkit.positioning.trace.curve import Curve, smooth_robustly
 from toolkit.positioning.trace.samples import BULGE, GREY, SLOPE_X, SLOPE_Y, STATION, WEIGHT, ZONE
 from toolkit.positioning.trace.search import lane_reach_px
 

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from toolkit.annotations.outline import BRANCH, Outline, ring_area_px
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, middle
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.trace.centre_line import centre_lines
-from toolkit.positioning.trace.curve import Curve, arc_lengths, middle, resample, tangents
+from toolkit.positioning.trace.curve import Curve, arc_lengths, normals, resample
 from toolkit.positioning.trace.limb import CLEAR_RIVAL, whole_pixels
 from toolkit.positioning.trace.paths import cheapest_path
 from toolkit.positioning.trace.search import STEP_COST, cost_table, search
@@ -80,7 +80,7 @@ def _inner_loop(outline: Outline) -> Curve | None:
         return None
     inset_px = ring_area_px(ring) / perimeter_px
     xy_px = resample(ring, int(min(max(perimeter_px / LOOP_STEP_PX, 24), 96))) - 0.5
-    xy_px += inset_px * tangents(xy_px)[:, ::-1] * (-1, 1)
+    xy_px += inset_px * normals(xy_px)
     return Curve(xy_px, np.full(len(xy_px), abs(inset_px)), np.ones(len(xy_px), bool))
 
 

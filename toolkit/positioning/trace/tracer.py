@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from toolkit.annotations.outline import TRUNK, Outline
+from toolkit.base.arrays import middle
 from toolkit.base.defaults import REACH_M
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.trace.centre_line import centre_lines
-from toolkit.positioning.trace.curve import middle
 from toolkit.positioning.trace.edges import snap_to_edges
 from toolkit.positioning.trace.junction import Junction, find_junction, place_cut
 from toolkit.positioning.trace.limb import trace_limb
