@@ -240,6 +240,18 @@ def test_path_traced_pairs_meet_the_targets(rendered, dy_px):
     assert cuts >= 13
 
 
+def test_outlines_drawn_too_wide_keep_the_diameter(rendered):
+    errors_mm, disc = [], cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+    for pair, outlines, truth in rendered:
+        wide = [
+            Outline.from_mask(cv2.dilate(o.mask(pair.rig.size_wh).view(np.uint8), disc)) for o in outlines
+        ]
+        for branch, true in zip(trace_branches(pair, wide, TraceSettings()), truth["branches"], strict=True):
+            errors_mm.append(abs(branch.diameter_mm - true["diameter_mm"]))
+    print(f"3 px too wide: diameter {np.median(errors_mm):.2f} mm")
+    assert np.median(errors_mm) < 0.4
+
+
 def test_a_wrong_right_view_gives_no_distance(rendered):
     """The forests share a backdrop, so the pair's own check passes them."""
     for (pair, outlines, _), (other, _, _) in zip(rendered, rendered[1:] + rendered[:1], strict=True):
