@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
-from numpy.typing import Array
+from numpy.typing import ArrayLike
 
 from toolkit.base.arrays import Array, middle
 
