@@ -3,6 +3,7 @@
 Everything is in metres in the left camera: x right, y down, z forward.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,6 +76,14 @@ class Limb:
         share = (arc_m - knots[piece]) / (knots[piece + 1] - knots[piece])
         points = self.axis_m[piece] + step * share[:, None]
         return points, unit(step), np.interp(arc_m, knots, self.radius_m)
+
+
+def reshaped(limbs: Sequence[Limb], axes_m: Iterable[Array]) -> tuple[Limb, ...]:
+    """The limbs along other axes. A parent comes before its children."""
+    made: dict[Limb, Limb] = {}
+    for limb, axis_m in zip(limbs, axes_m, strict=True):
+        made[limb] = Limb(axis_m, limb.radius_m, limb.label, limb.material, limb.parent and made[limb.parent])
+    return tuple(made.values())
 
 
 class Scene(NamedTuple):

@@ -19,6 +19,7 @@ class Sunlight(NamedTuple):
     """The scene as the sun sees it: a square depth map from a distant pinhole.
 
     axes: rows x, y and z of the sun's camera. eye_m: its position. blotches: tiling unit noise.
+    home_m, home_axes: where the scene was built from, which pins bark and stains as the camera moves.
     """
 
     depth_m: Array
@@ -26,6 +27,8 @@ class Sunlight(NamedTuple):
     eye_m: Vector
     focal_px: float
     blotches: Array
+    home_m: Vector = (0.0, 0.0, 0.0)
+    home_axes: tuple[Vector, Vector, Vector] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
 @kernel
@@ -91,7 +94,7 @@ def _texture(texels: Array, first: int, side: int, u: float, v: float, footprint
 
 
 @kernel
-def _on_cone(cone: Any, point: Vector, sight: Vector) -> tuple[Vector, float, float, float]:
+def _on_cone(cone: Any, home: Vector, point: Vector, sight: Vector) -> tuple[Vector, float, float, float]:
     """The normal, metres along and around the bark, and how foreshortened the bark is."""
     start = _vector(cone["start"])
     axis, offset = _unit(_plus(_vector(cone["end"]), start, -1.0)), _plus(point, start, -1.0)
@@ -99,8 +102,8 @@ def _on_cone(cone: Any, point: Vector, sight: Vector) -> tuple[Vector, float, fl
     normal = _unit(_plus(offset, axis, -along))
     if cone["owner"] == NEEDLE:
         return normal, 0.0, 0.0, 1.0
-    # The angle counts from the side that faces the origin, which puts the bark's seam out of sight.
-    side = _unit(cross(axis, start))
+    # The angle counts from the side that faces home, which puts the bark's seam out of sight.
+    side = _unit(cross(axis, _plus(start, home, -1.0)))
     angle = math.atan2(dot(normal, side), dot(normal, cross(axis, side)))
     return normal, cone["arc"] + along, angle * cone["girth"], abs(dot(normal, sight))
 
@@ -118,6 +121,13 @@ def _on_patch(patch: Any, fitted: bool, point: Vector, sight: Vector) -> tuple[V
         return normal, 0.5 + 0.5 * along_u, 0.5 + 0.5 * along_v, abs(facing) * 4 * dot(v, v)
     # Ground at a grazing angle is filtered along its length, or it would alias between the views.
     return normal, dot(offset, _unit(u)), dot(offset, _unit(v)), abs(facing) * math.sqrt(abs(facing))
+
+
+@kernel
+def _at_home(sunlight: Sunlight, point: Vector) -> tuple[float, float]:
+    """Two coordinates of a point that do not depend on where the camera is."""
+    offset, (x, y, z) = _plus(point, sunlight.home_m, -1.0), sunlight.home_axes
+    return dot(offset, x) + dot(offset, z), dot(offset, y)
 
 
 @kernel
@@ -177,7 +187,7 @@ def shade(
                 if number < len(cones):
                     cone = cones[number]
                     material, tone, sheer = materials[cone["material"]], cone["tone"], cone["owner"] == NEEDLE
-                    normal, u, v, facing = _on_cone(cone, point, sight)
+                    normal, u, v, facing = _on_cone(cone, sunlight.home_m, point, sight)
                 else:
                     patch = patches[number - len(cones)]
                     material, tone = materials[patch["material"]], patch["tone"]
@@ -186,7 +196,7 @@ def shade(
 
                 colour = _vector(material["colour"])
                 if material["stain_m"] > 0:
-                    where = (point[0] + point[2], point[1]) if sheer else (u, v)
+                    where = _at_home(sunlight, point) if sheer else (u, v)
                     scale = 1 / material["stain_m"]
                     stain = _blotch(sunlight.blotches, where[0] * scale, where[1] * scale)
                     colour = _mix(colour, _vector(material["stain"]), min(max(0.2 + 0.5 * stain, 0.0), 1.0))

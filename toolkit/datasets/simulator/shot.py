@@ -1,6 +1,7 @@
 """Simulated pictures with their truth: `simulate` for one shot, `simulate_crops` for training."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from math import isfinite
 
@@ -14,6 +15,7 @@ from toolkit.camera.rig import StereoRig, zed_mini
 from toolkit.datasets.records import VIEWS, Reference
 from toolkit.datasets.simulator import truth
 from toolkit.datasets.simulator.kinds import KIND_SHARES, KINDS
+from toolkit.datasets.simulator.pose import Pose
 from toolkit.datasets.simulator.raster import Pinhole
 from toolkit.datasets.simulator.render import cast_sunlight, render
 from toolkit.datasets.simulator.scene import Scene, Stage
@@ -134,6 +136,13 @@ class Take:
         preview = render(self.scene, self._sunlight, small).radiance
         self._sensor = choose_sensor(choices, preview, self.rig.fx_px, hard)
         self._noise_seed = int(choices.integers(2**62))
+
+    def later(self, scene: Scene, pose: Pose, motion_px: Array, frame: int) -> "Take":
+        """This take once its scene has become `scene`, from a camera at `pose` that streaks each point."""
+        take = copy(self)
+        take.scene, take._sunlight = pose.scene(scene), pose.sunlight(cast_sunlight(scene, self.distance_m))
+        take._sensor, take._noise_seed = replace(self._sensor, motion_px=motion_px), self._noise_seed + frame
+        return take
 
     def _branch_pixels(self) -> Array:
         """(n, 2) points along the branches within reach that fall in the frame."""
