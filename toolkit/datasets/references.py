@@ -39,7 +39,9 @@ def branch_references(pair: StoredPair) -> list[Reference | None]:
         single = candidates and len({r.origin for r in candidates}) == len(candidates)
         found.append(as_depth(min(candidates, key=lambda r: r.tolerance_m), rig) if single else None)
     if rig is not None and None in found and (disparity_px := pair.disparity_px()) is not None:
-        found = [r or _from_disparity(o, disparity_px, rig) for r, o in zip(found, outlines, strict=True)]
+        found = [
+            r or reference_from_disparity(o, disparity_px, rig) for r, o in zip(found, outlines, strict=True)
+        ]
     return found
 
 
@@ -99,7 +101,8 @@ def _gap_px(outline: Outline, point_px: Sequence[float]) -> float:
     return max(0.0, min((-cv2.pointPolygonTest(r, tuple(point_px), True) for r in rings), default=np.inf))
 
 
-def _from_disparity(outline: Outline, disparity_px: Array, rig: StereoRig) -> Reference | None:
+def reference_from_disparity(outline: Outline, disparity_px: Array, rig: StereoRig) -> Reference | None:
+    """The mean depth of the bark along an outline's centre line, where enough of it is known."""
     line_px = centre_line_px(outline.mapped(lambda ring: rig.rectify_points(ring - 0.5) + 0.5), rig.size_wh)
     at_px = outline.inner_point_px(rig.size_wh)
     along_px = disparity_px[line_px[:, 1], line_px[:, 0]]

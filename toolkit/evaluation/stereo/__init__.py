@@ -1,0 +1,1 @@
+"""Scores dense matchers: metrics, maps side by side, the leaderboard and the monocular check."""
