@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from toolkit.annotations.outline import BRANCH, TRUNK, Outline
-from toolkit.base import files
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.base.onnx import open_session, read_metadata
 from toolkit.segmentation.ridge.edges import tube_rings
 from toolkit.segmentation.ridge.layout import CHANNELS, LONG_SIDE_KEY, PAD_PX, PAD_VALUE, working_size_wh
 from toolkit.segmentation.ridge.linking import find_tubes
@@ -16,29 +16,20 @@ from toolkit.segmentation.ridge.linking import find_tubes
 SHIPPED_WEIGHTS = Path(__file__).with_name("ridge.onnx")
 MIN_SCORE = 0.5
 MAX_OUTLINES = 100
-_MAX_WEIGHTS_BYTES = 2**26
 
 
 class RidgeSegmentor:
     """Finds branches and trunks with a ridge model in an ONNX file."""
 
     def __init__(self, weights: Path = SHIPPED_WEIGHTS, min_score: float = MIN_SCORE) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        options.intra_op_num_threads = cv2.getNumThreads()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        content = files.read_bytes(weights, _MAX_WEIGHTS_BYTES)
         wrong = f"{weights} is not a ridge model: give the best.onnx of a `bt train seg --model ridge` run."
-        try:
-            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-            self.long_side_px = int(self._session.get_modelmeta().custom_metadata_map[LONG_SIDE_KEY])
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise ToolkitError(wrong) from error
-        if self._session.get_outputs()[0].shape[1:2] != [CHANNELS]:
+        long_side = read_metadata(weights).get(LONG_SIDE_KEY, "")
+        if not long_side.isdecimal():
             raise ToolkitError(wrong)
+        self._session = open_session(weights, quiet=weights == SHIPPED_WEIGHTS)
+        if self._session.outputs[0].shape[1:2] != (CHANNELS,):
+            raise ToolkitError(wrong)
+        self.long_side_px = int(long_side)
         self.min_score = min_score
 
     def __call__(self, image_rgb: Array, /) -> list[Outline]:
@@ -62,7 +53,7 @@ class RidgeSegmentor:
         height, width = working_rgb.shape[:2]
         batch = np.full((1, 3, height + -height % PAD_PX, width + -width % PAD_PX), PAD_VALUE, np.float32)
         batch[0, :, :height, :width] = cv2.split(working_rgb)
-        return self._session.run(None, {"image_rgb": batch})[0][0]
+        return self._session.run({"image_rgb": batch})[0][0]
 
 
 def outlines_from_maps(
