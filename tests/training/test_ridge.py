@@ -24,8 +24,8 @@ from toolkit.training.ridge.weights import read_weights  # noqa: E402
 def run(sticks, tmp_path):
     def run(weights=None, **settings):
         splits = sticks.labelled_images("train"), sticks.labelled_images("val")
-        chosen = TrainSettings(model="ridge", device="cpu", **settings)
-        train(TrainJob(chosen, tmp_path / "run", sticks, *splits, weights))
+        chosen = TrainSettings(model="ridge", device="cpu", weights=weights, **settings)
+        train(TrainJob(chosen, tmp_path / "run", sticks.path, *splits))
         return tmp_path / "run"
 
     return run
@@ -74,7 +74,7 @@ def test_it_resumes_from_given_weights_and_keeps_their_image_size(run, tmp_path,
     log = capsys.readouterr().err
     assert "epoch 2" in log and "epoch 1" not in log
     assert RidgeSegmentor(folder / "best.onnx").long_side_px == 64
-    assert sorted(path.name for path in folder.iterdir()) == ["best.onnx", "last.ckpt"]
+    assert sorted(path.name for path in folder.iterdir()) == ["best.onnx", "last.ckpt", "tensorboard"]
 
 
 def test_a_time_budget_ends_with_a_model_and_the_simulator_can_stand_in_for_the_data(run):

@@ -7,7 +7,7 @@ import pytest
 
 from toolkit.base.errors import ToolkitError
 from toolkit.evaluation.seg_table import SegRow
-from toolkit.training import launch
+from toolkit.training import segmentors
 from toolkit.training.recipes import read_recipe
 from toolkit.training.runs import Run, finished_runs, link_run, plan_run
 from toolkit.training.settings import TrainSettings, parse_options
@@ -19,7 +19,7 @@ SETTINGS = TrainSettings(model="yolov8n", epochs=5)
 @pytest.fixture(autouse=True)
 def _apart(tmp_path, monkeypatch, mirror):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(launch, "training_obstacle", lambda family: None)
+    monkeypatch.setattr(segmentors, "training_obstacle", lambda family: None)
 
 
 def changed(**settings):

@@ -1,63 +1,47 @@
 """`bt train`."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from toolkit.base import defaults
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
+from toolkit.cli import train_options as shared
 from toolkit.cli.options import DatasetOption, JsonOption
 from toolkit.segmentation.models import DEFAULT_MODEL
 
+TASK_COMMANDS: tuple[str, ...] = ()
+
 app = typer.Typer(name="train", help="Train a model on a data set.", no_args_is_help=True)
-
-
-def _option(name: str, metavar: str, help_text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help_text, show_default=False)
+for _task in TASK_COMMANDS:
+    app.add_typer(import_module(f"toolkit.cli.train_{_task}").app)
 
 
 @app.command()
 def seg(
     model: Annotated[
-        str | None, _option("--model", "NAME", f"A name from `bt models`.  [default: {DEFAULT_MODEL}]")
+        str | None, shared.option("--model", "NAME", f"A name from `bt models`.  [default: {DEFAULT_MODEL}]")
     ] = None,
-    recipe: Annotated[
-        Path | None,
-        _option("--recipe", "FILE", "Train all the runs of a YAML recipe. Other options override it."),
-    ] = None,
+    recipe: shared.RecipeOption = None,
     dataset: DatasetOption = None,
-    out: Annotated[Path | None, _option("--out", "DIR", "The run folder.  [default: runs/seg/NAME]")] = None,
-    epochs: Annotated[
-        int | None, _option("--epochs", "N", "Passes over the training split.  [default: 100]")
-    ] = None,
-    minutes: Annotated[
-        float | None, _option("--minutes", "N", "Train for this long, in place of --epochs.")
-    ] = None,
-    weights: Annotated[
-        Path | None, _option("--weights", "PATH", "A run folder or weights file to fine-tune.")
-    ] = None,
-    from_scratch: Annotated[
-        bool, typer.Option("--from-scratch", help="Start from random weights, and download nothing.")
-    ] = False,
-    image_size: Annotated[
-        int | None, _option("--image-size", "PX", "The long side that the model sees.")
-    ] = None,
-    batch: Annotated[int | None, _option("--batch", "N", "Images in one step.")] = None,
-    device: Annotated[str | None, _option("--device", "WHICH", "cpu, or GPUs such as 0 or 0,1.")] = None,
+    out: shared.OutOption = None,
+    epochs: shared.EpochsOption = None,
+    minutes: shared.MinutesOption = None,
+    weights: shared.WeightsOption = None,
+    from_scratch: shared.FromScratchOption = False,
+    image_size: shared.ImageSizeOption = None,
+    batch: shared.BatchOption = None,
+    device: shared.DeviceOption = None,
     reference: Annotated[
         bool,
         typer.Option(
             "--reference", help="The makers' settings, as in the paper, not ours for thin branches."
         ),
     ] = False,
-    options: Annotated[
-        list[str] | None, _option("--set", "KEY=VALUE", "A setting of the model's own trainer. Repeatable.")
-    ] = None,
-    seed: Annotated[
-        int | None, _option("--seed", "N", "The same seed, the same result.  [default: 0]")
-    ] = None,
+    options: shared.SetOption = None,
+    seed: shared.TrainSeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Train a segmentor, and score it on the test split. The same command again resumes it."""
@@ -66,23 +50,22 @@ def seg(
     from toolkit.evaluation.seg_runs import run_recipe, score_run
     from toolkit.evaluation.seg_table import show_table
     from toolkit.segmentation.models import find_model
-    from toolkit.training.launch import train_segmentor
     from toolkit.training.recipes import read_recipe
-    from toolkit.training.settings import TrainSettings, parse_options
+    from toolkit.training.segmentors import train_segmentor
+    from toolkit.training.settings import TrainSettings
 
-    given = {
-        "epochs": epochs,
-        "minutes": minutes,
-        "weights": weights,
-        "from_scratch": from_scratch or None,
-        "image_size": image_size,
-        "batch": batch,
-        "device": device,
-        "reference": reference or None,
-        "options": parse_options(options) if options else None,
-        "seed": seed,
-    }
-    given = {key: value for key, value in given.items() if value is not None}
+    given = shared.given_settings(
+        options,
+        epochs=epochs,
+        minutes=minutes,
+        weights=weights,
+        from_scratch=from_scratch,
+        image_size=image_size,
+        batch=batch,
+        device=device,
+        reference=reference,
+        seed=seed,
+    )
     splits = ("train", "val", "test")
     if recipe is None:
         name = find_model(model or DEFAULT_MODEL).name

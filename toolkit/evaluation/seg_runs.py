@@ -8,8 +8,8 @@ from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.store import Dataset
 from toolkit.evaluation.seg_table import TABLE_NAME, SegRow, score_model, write_table
-from toolkit.training.launch import train_segmentor, training_splits
 from toolkit.training.runs import Run
+from toolkit.training.segmentors import train_segmentor, training_splits
 from toolkit.training.settings import TrainSettings
 
 METRICS_NAME = "metrics.json"

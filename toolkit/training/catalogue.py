@@ -9,9 +9,10 @@ from toolkit.base.extras import require
 from toolkit.segmentation.mask_rcnn.environment import require_python
 from toolkit.segmentation.models import MASK_RCNN, MODELS, RIDGE, YOLO, Family
 from toolkit.stereo.matcher import MATCHERS
+from toolkit.training.tasks import require_loop
 
 _TRAINING_NEEDS: dict[Family, list[Callable[[], object]]] = {
-    RIDGE: [partial(require, module, "train") for module in ("torch", "lightning", "timm", "albumentations")],
+    RIDGE: [require_loop],
     YOLO: [partial(require, "ultralytics", "yolo")],
     MASK_RCNN: [require_python],
 }

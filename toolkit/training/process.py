@@ -1,38 +1,30 @@
-"""The process that `launch` starts: `python -m toolkit.training.process RUN_FOLDER`."""
+"""The process that `launch` starts: `python -m toolkit.training.process RUN_FOLDER RECORD`.
+
+Lightning starts the same command once more for each further device.
+"""
 
 import signal
 import sys
 import traceback
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from toolkit.base import files
-from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
-from toolkit.base.images import read_image
-from toolkit.datasets.store import Dataset
 from toolkit.segmentation.children import MEMORY_FIX, exit_with_parent, is_out_of_memory
-from toolkit.segmentation.models import find_model
-from toolkit.training.job import TrainJob
-from toolkit.training.launch import training_splits
-from toolkit.training.runs import Run
+from toolkit.training.job import Job
+from toolkit.training.runs import Run, RunRecord
+from toolkit.training.tasks import TASKS
 
 
-def main(folder: Path) -> int:
-    """Trains the run in `folder`. The cause of a failure goes into its record."""
-    run = Run.open(folder)
+def main(run: Run) -> int:
+    """Trains the run. The cause of a failure goes into its record."""
     try:
-        settings, dataset = run.record.settings, Dataset.open(run.record.dataset)
-        train, val = training_splits(dataset)
-        # Ultralytics would pass over a damaged image in silence, and the others fail on it hours later.
-        for path in track(
-            [image.path for image in (*train.images, *val.images) if image.path], "Checking images"
-        ):
-            read_image(path)
-        trainer = import_module(f"toolkit.training.{find_model(run.model).family.package}.trainer")
-        trainer.train(TrainJob(settings, folder, dataset, train, val, settings.weights))
+        resolve_name(TASKS[run.record.task])(Job(run.record.settings, run.folder, run.record.dataset))
     except Exception as error:
-        run.saved("failed", _explain(error, run))
+        # When one of many processes fails, the others only notice that it has gone.
+        if isinstance(error, ToolkitError) or not run.stored_error():
+            run.saved("failed", _explain(error, run))
         return 1
     return 0
 
@@ -51,4 +43,4 @@ def _explain(error: Exception, run: Run) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # checkpoints are always whole, so there is nothing to tidy
     exit_with_parent()
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Run(Path(sys.argv[1]), RunRecord.model_validate_json(sys.argv[2]))))

@@ -1,6 +1,6 @@
 """Recipes: YAML files that name many runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +22,9 @@ class Recipe(BaseModel):
     runs: dict[RunName, dict[str, Any] | None] = Field(min_length=1, max_length=1000)
 
 
-def read_recipe(path: Path, overrides: Mapping[str, Any]) -> dict[str, TrainSettings]:
+def read_recipe(
+    path: Path, overrides: Mapping[str, Any], check_model: Callable[[str], object] = find_model
+) -> dict[str, TrainSettings]:
     """The settings of each run by name, all checked before any starts. `overrides` win over the file."""
     recipe = files.read_model(path, Recipe)
     runs = {}
@@ -36,5 +38,5 @@ def read_recipe(path: Path, overrides: Mapping[str, Any]) -> dict[str, TrainSett
         if "epochs" in overrides and "minutes" not in overrides:
             merged.pop("minutes", None)
         runs[name] = files.validate(merged, TrainSettings, f"The run '{name}' of {path}")
-        find_model(runs[name].model)
+        check_model(runs[name].model)
     return runs

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
@@ -21,9 +21,18 @@ RECORD_NAME = "run.json"
 _LINKS_FOLDER = ".runs"
 _CHECKPOINT_SUFFIXES = {".pt", ".pth", ".ckpt", ".onnx", ".safetensors"}
 _PACKAGES = ("branch-toolkit", "numpy", "torch", "ultralytics-opencv-headless", "lightning", "timm")
-_MAY_CHANGE_ON_RESUME = {"batch", "device"}
+_MAY_CHANGE_ON_RESUME = {"batch", "device", "nodes"}
 
 Status = Literal["training", "failed", "finished"]
+
+
+class TrainingData(Protocol):
+    """What a run notes of its data. A `Dataset` is one."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def fingerprint(self) -> str: ...
 
 
 class RunRecord(BaseModel):
@@ -71,6 +80,10 @@ class Run:
         """Whether the folder holds anything learnt."""
         return any(path.suffix in _CHECKPOINT_SUFFIXES for path in self.folder.rglob("*"))
 
+    def stored_error(self) -> str | None:
+        """The cause of failure that any of the run's processes has recorded."""
+        return Run.open(self.folder).record.error if (self.folder / RECORD_NAME).is_file() else None
+
     def saved(self, status: Status, error: str | None = None) -> "Run":
         """Write the record with this status."""
         record = self.record.model_copy(update={"status": status, "error": error})
@@ -78,18 +91,23 @@ class Run:
         return Run(self.folder, record)
 
 
-def plan_run(task: str, settings: TrainSettings, dataset: Dataset, out: Path | None) -> Run:
+def new_record(task: str, settings: TrainSettings, data: TrainingData) -> RunRecord:
+    """The record of a run that starts now."""
+    return RunRecord(
+        task=task,
+        settings=settings,
+        dataset=data.path.resolve(),
+        fingerprint=data.fingerprint(),
+        versions=_versions(),
+    )
+
+
+def plan_run(task: str, settings: TrainSettings, data: TrainingData, out: Path | None) -> Run:
     """The run that these settings belong to: a new one, one to resume, or a finished one.
 
     Nothing is written. Without `out` it is `runs/<task>/<model>`, numbered past other runs.
     """
-    wanted = RunRecord(
-        task=task,
-        settings=settings,
-        dataset=dataset.path.resolve(),
-        fingerprint=dataset.fingerprint(),
-        versions=_versions(),
-    )
+    wanted = new_record(task, settings, data)
     if out is None:
         names = (settings.model if n == 1 else f"{settings.model}-{n}" for n in count(1))
         folders = (defaults.RUNS / task / name for name in names)
@@ -110,7 +128,7 @@ def link_run(run: Run, dataset: Dataset) -> None:
         files.write_json(dataset.path / _LINKS_FOLDER / name, relative)
 
 
-def finished_runs(dataset: Dataset, task: str = "seg") -> list[Run]:
+def finished_runs(dataset: TrainingData, task: str = "seg") -> list[Run]:
     """The finished runs that were trained on this data set, by folder."""
     root = dataset.path.resolve()
     links = (root / _LINKS_FOLDER).glob("*.json")

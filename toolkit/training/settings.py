@@ -25,9 +25,16 @@ class TrainSettings(BaseModel):
     image_size: int | None = Field(None, ge=64, le=8192, description="Long side, in pixels.")
     batch: int | None = Field(None, ge=1, description="Images in one step.")
     minutes: float | None = Field(None, gt=0, description="Wall-clock budget; replaces epochs.")
-    device: str | None = Field(None, pattern=r"^(cpu|\d+(,\d+)*)$", description="cpu, 0 or 0,1.")
+    device: str | None = Field(
+        None, pattern=r"^(cpu(:[1-9]\d?)?|\d+(,\d+)*)$", description="cpu, cpu:2, 0 or 0,1."
+    )
+    nodes: int = Field(1, ge=1, description="Machines that train together.")
     reference: bool = Field(False, description="The makers' settings, not ours for thin branches.")
     options: dict[str, JsonValue] = Field({}, description="Settings of the family's own trainer.")
+
+    @property
+    def cpu_processes(self) -> int:
+        return int((self.device or "").partition(":")[2] or 1)
 
     @model_validator(mode="after")
     def _one_start(self) -> Self:

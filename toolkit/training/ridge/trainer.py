@@ -16,8 +16,9 @@ from toolkit.base.images import read_image
 from toolkit.segmentation.ridge.layout import LONG_SIDE_PX
 from toolkit.segmentation.ridge.segmentor import SHIPPED_WEIGHTS
 from toolkit.training.job import TrainJob
+from toolkit.training.loop import fit
 from toolkit.training.ridge.frames import Frame
-from toolkit.training.ridge.module import Diverged, RidgeModule, fit
+from toolkit.training.ridge.module import RidgeModule
 from toolkit.training.ridge.network import ENCODER, RidgeNetwork
 from toolkit.training.ridge.simulated import simulated_frame
 from toolkit.training.ridge.weights import read_weights
@@ -72,9 +73,7 @@ def train(job: TrainJob) -> None:
 
     frames = prepared("train", job.train, count), prepared("val", job.val, min(count, _SIMULATED_VAL))
     try:
-        fit(RidgeModule(network, frames, settings, job.folder, options.learning_rate or rate, long_side_px))
-    except Diverged as error:
-        raise job.diverged(*error.args) from error
+        fit(RidgeModule(network, frames, job, options.learning_rate or rate, long_side_px))
     finally:
         rank_zero_only(shutil.rmtree)(cache)
 
