@@ -8,6 +8,7 @@ import numpy as np
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import StereoPair
+from toolkit.camera.rows import RowOffset
 
 _NEGLIGIBLE_PX = 0.05
 
@@ -18,13 +19,17 @@ def level_views(pair: StereoPair) -> tuple[Array, Array]:
     On a branch at 45 degrees, a row offset would pass for as much disparity.
     """
     left, right = (cv2.cvtColor(view, cv2.COLOR_RGB2GRAY) for view in (pair.left, pair.right))
-    height, width = left.shape
-    rows = pair.rows
+    return left, level_right(right, pair.rows)
+
+
+def level_right(right: Array, rows: RowOffset) -> Array:
+    """The right view, grey or RGB, with its rows moved onto the left view's."""
+    height, width = right.shape[:2]
     if np.abs(rows.at([(0, 0), (width, 0), (0, height), (width, height)])).max() < _NEGLIGIBLE_PX:
-        return left, right
+        return right
     source = np.array([[1, 0, 0], [rows.per_x, 1 + rows.per_y, rows.offset_px]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return left, cv2.warpAffine(right, source, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(right, source, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _denoise(grey: Array) -> Array:
@@ -44,6 +49,6 @@ PREPROCESSING: dict[str, Callable[[Array], Array]] = {
 
 
 def find_preprocessing(name: str) -> Callable[[Array], Array]:
-    if name not in PREPROCESSING:
+    if not isinstance(name, str) or name not in PREPROCESSING:
         raise ToolkitError(f"There is no pre-processing '{name}'. Choose one of: {', '.join(PREPROCESSING)}.")
     return PREPROCESSING[name]

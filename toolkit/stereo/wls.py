@@ -4,6 +4,8 @@ One smoothing strong enough for a blank wall pulls a twig towards its background
 vets and fills, and a weak one gives the values.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -19,16 +21,23 @@ _MIN_WEAK_SUPPORT, _MIN_STRONG_SUPPORT = 0.02, 1e-12
 _NO_MATCH = np.iinfo(np.int16).min
 
 
+def ximgproc() -> Any:
+    """OpenCV's edge-aware filters."""
+    if not hasattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter"):
+        raise ToolkitError("This OpenCV lacks the contrib modules that this matcher needs. Run `bt doctor`.")
+    return cv2.ximgproc
+
+
 def wls_filter(disparity_px: Array, left_rgb: Array) -> tuple[Array, Array]:
     """(H, W) maps: smoothed where there are matches, and the same with its holes filled by guesses."""
-    if not hasattr(getattr(cv2, "ximgproc", None), "createFastGlobalSmootherFilter"):
-        raise ToolkitError("This OpenCV lacks the contrib modules that WLS needs. Run `bt doctor`.")
     trusted = _trusted(disparity_px, left_rgb)
     small_rgb = cv2.resize(left_rgb, disparity_px[::2, ::2].shape[::-1], interpolation=cv2.INTER_AREA)
-    guess = _solve(disparity_px[::2, ::2], trusted[::2, ::2], small_rgb, _STRONG, _MIN_STRONG_SUPPORT)
+    guess = spread_within_edges(
+        disparity_px[::2, ::2], trusted[::2, ::2], small_rgb, _STRONG, _MIN_STRONG_SUPPORT
+    )
     guess = cv2.resize(guess, disparity_px.shape[::-1])
     kept = trusted | (cv2.absdiff(disparity_px, guess) < _AGREEMENT_PX)
-    smoothed = _solve(disparity_px, kept, left_rgb, _WEAK, _MIN_WEAK_SUPPORT)
+    smoothed = spread_within_edges(disparity_px, kept, left_rgb, _WEAK, _MIN_WEAK_SUPPORT)
     return smoothed, np.where(np.isnan(smoothed), guess, smoothed)
 
 
@@ -43,12 +52,16 @@ def _trusted(disparity_px: Array, left_rgb: Array) -> Array:
     return sixteenths != _NO_MATCH
 
 
-def _solve(
-    values: Array, used: Array, guide: Array, strength: tuple[float, float, int], floor: float
+def spread_within_edges(
+    values: Array,
+    used: Array,
+    guide: Array,
+    strength: tuple[float, float, int],
+    floor: float = _MIN_STRONG_SUPPORT,
 ) -> Array:
     """The used values spread within the guide's edges; NaN where under `floor` of their weight arrives."""
     smoothness, sigma, iterations = strength
-    smoother = cv2.ximgproc.createFastGlobalSmootherFilter(guide, smoothness, sigma, 0.25, iterations)
+    smoother = ximgproc().createFastGlobalSmootherFilter(guide, smoothness, sigma, 0.25, iterations)
     support = smoother.filter(used.astype(np.float32))
     support[support < floor] = np.nan
     # Raised by one, since sky at zero would come back as values too small to divide by.

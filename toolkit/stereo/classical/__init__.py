@@ -1,0 +1,1 @@
+"""Stereo without learning: stages to combine freely, and the presets."""
