@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from toolkit.positioning.trace.tube import Tube
 
 Points = NDArray[np.float64]
 
@@ -28,6 +31,7 @@ class Status(StrEnum):
     IMPRECISE = "imprecise"
     HIDDEN = "hidden_in_right_view"
     OUT_OF_RANGE = "out_of_range"
+    LOST = "lost"
 
 
 REASONS = {
@@ -42,6 +46,7 @@ REASONS = {
     Status.IMPRECISE: "the distance is too uncertain to act on",
     Status.HIDDEN: "the right camera does not see the branch",
     Status.OUT_OF_RANGE: "the branch lies outside the search range",
+    Status.LOST: "the branch was in the last frame, and is not found in this one",
 }
 
 
@@ -78,6 +83,8 @@ class Branch:
         cut: None unless the branch's junction is in view.
         radius_m: (N,), at each point of `axis_m`.
         forks_m: further axes (n, 3) of the same outline, each starting at its fork.
+        id: the same in every frame of a stream; None for a single pair.
+        tube: the tracer's main limb, always in the camera's frame, which a tracker goes on from.
     """
 
     status: Status
@@ -89,6 +96,8 @@ class Branch:
     cut: Cut | None = None
     radius_m: Points | None = None
     forks_m: tuple[Points, ...] = ()
+    id: int | None = None
+    tube: Tube | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.ok != (self.distance_m is not None):
@@ -121,7 +130,7 @@ class Branch:
 
     def to_json(self) -> dict[str, Any]:
         """The branch as `bt locate --json` prints it."""
-        return {
+        return ({} if self.id is None else {"id": self.id}) | {
             "status": str(self.status),
             "distance_m": _rounded(self.distance_m, 5),
             "sigma_m": _rounded(self.sigma_m, 5),

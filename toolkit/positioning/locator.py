@@ -80,15 +80,15 @@ class Locator:
         self.rig = rig.as_rectified() if rectified else rig
         self.reach_m = reach_m
         self.to_tool = None if to_tool is None else rigid_transform(to_tool)
-        self._settings = TraceSettings(nearest_m, stand_off_mm, max_diameter_mm)
+        self.settings = TraceSettings(nearest_m, stand_off_mm, max_diameter_mm)
         self._seg = seg
         fusion = FusionSettings(
             "polygon" if method == "polygon" else "centroid", spacing_px, neighbours, mad_k
         )
         if method != "trace":
-            self._method = Method(stereo if callable(stereo) else build_matcher(stereo), fusion)
+            self.method = Method(stereo if callable(stereo) else build_matcher(stereo), fusion)
         elif fusion == FusionSettings():
-            self._method = Method()
+            self.method = Method()
         else:
             raise ToolkitError("m, k and the spacing are not the tracer's: add --method centroid or polygon.")
 
@@ -111,13 +111,13 @@ class Locator:
         self, pair: StereoPair, left: Array, polygons: Iterable[Outline | ArrayLike] | None = None
     ) -> list[Branch]:
         """As the call itself, for a prepared pair and its left view as given, and leaving out `to_tool`."""
-        scene = Scene(pair, self._settings)
+        scene = Scene(pair, self.settings)
         if polygons is not None:
-            return scene.locate([_as_outline(polygon) for polygon in polygons], self._method)
+            return scene.locate([_as_outline(polygon) for polygon in polygons], self.method)
         found = self.segmentor(as_rgb(left, "left"))
-        if self._method.matcher is None:
+        if self.method.matcher is None:
             found = scene.screen(found, self.reach_m)
-        return [branch for branch in scene.locate(found, self._method) if within_reach(branch, self.reach_m)]
+        return [branch for branch in scene.locate(found, self.method) if within_reach(branch, self.reach_m)]
 
     def to_tool_frame(self, branches: list[Branch]) -> list[Branch]:
         return branches if self.to_tool is None else [b.transformed(self.to_tool) for b in branches]

@@ -62,7 +62,7 @@ class Scene:
         rig = self.pair.rig
         given = {rectified_outline(outline, rig): outline for outline in found}
         return [
-            given.get(kept) or kept.mapped(lambda ring: rig.unrectify_points(ring - 0.5) + 0.5)
+            given.get(kept) or outline_as_given(kept, rig)
             for kept in screen_outlines(self.pair, list(given), self._settings.nearest_m, reach_m)
         ]
 
@@ -98,6 +98,11 @@ def rectified_outline(outline: Outline, rig: StereoRig) -> Outline:
         return rig.rectify_points(points - 0.5) + 0.5
 
     return outline.mapped(move)
+
+
+def outline_as_given(outline: Outline, rig: StereoRig) -> Outline:
+    """The reverse of `rectified_outline`, for an outline with short edges."""
+    return outline.mapped(lambda ring: rig.unrectify_points(ring - 0.5) + 0.5) if rig.is_raw else outline
 
 
 def _fault(given: Outline, rectified: Outline, rig: StereoRig) -> Status | None:

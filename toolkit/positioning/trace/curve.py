@@ -48,6 +48,14 @@ class Curve:
         """(n, 2) unit vectors across the limb."""
         return normals(self.xy_px)
 
+    @property
+    def rings(self) -> tuple[Array, ...]:
+        """A polygon around each stretch that is in view."""
+        centre, across = self.xy_px + 0.5, self.half_px[:, None] * self.normal
+        one, other = centre + across, centre - across
+        ends = np.flatnonzero(np.diff(self.seen, prepend=False, append=False)).reshape(-1, 2)
+        return tuple(np.vstack([one[a:b], other[a:b][::-1]]) for a, b in ends if b - a > 1)
+
 
 def stations(xy_px: Array, half_px: Array, seen: Array) -> Curve:
     """A curve through the given points; a long one takes longer steps, which bounds its cost."""

@@ -15,11 +15,11 @@ WINDOW = 6  # stations to each side
 TINT = 20.0
 LINE_SPAN_PX, WIDTH_SPAN_PX = 20.0, 50.0
 # Blur mixes light, not stored levels. A full 2.2 would be exact for flat wood; less offsets its dim rim.
-_LIGHT = (255 * (np.arange(256) / 255) ** 1.7).astype(np.float32)
+LIGHT = (255 * (np.arange(256) / 255) ** 1.7).astype(np.float32)
 
 
 @kernel
-def _profiles(image: Array, light: Array, starts: Array, strides: Array, count: int) -> Array:
+def profiles_along(image: Array, light: Array, starts: Array, strides: Array, count: int) -> Array:
     """(n, count, 3): the light at `count` strides from each start."""
     height, width = image.shape[:2]
     profiles = np.empty((len(starts), count, 3), np.float32)
@@ -63,7 +63,7 @@ def _steepness(profiles: Array, bark: Array) -> Array:
 def _edge(image: Array, curve: Curve, bark: Array, outward: Array, zoom: float) -> tuple[Array, Array]:
     """Each station's distance from the edge on one side, and how clear that edge is, from 0 to 1."""
     starts = curve.xy_px + outward * (curve.half_px - zoom * (INWARD_PX + PITCH_PX))[:, None]
-    profiles = _profiles(image, _LIGHT, starts, outward * zoom * PITCH_PX, len(_OFFSETS_PX) + 2)
+    profiles = profiles_along(image, LIGHT, starts, outward * zoom * PITCH_PX, len(_OFFSETS_PX) + 2)
     steepness = _steepness(profiles, bark)
     steepness[curve.half_px[:, None] + zoom * _OFFSETS_PX < 0.25 * curve.half_px[:, None]] = 0
     steepness[~curve.seen] = 0
@@ -87,7 +87,7 @@ def snap_to_edges(image: Array, curve: Curve, zoom: float = 1.0) -> Curve:
     even = np.ones(len(curve))
     half = smooth(curve.half_px.reshape(-1, 1), even, span)[:, 0]
     curve = Curve(smooth(curve.xy_px, even, min(span, 1.5 * middle(half) / curve.step_px)), half, curve.seen)
-    bark = _profiles(image, _LIGHT, curve.xy_px[curve.seen], curve.normal, 1)[:, 0] + 1
+    bark = profiles_along(image, LIGHT, curve.xy_px[curve.seen], curve.normal, 1)[:, 0] + 1
     bark = np.sort(bark / bark.sum(axis=1, keepdims=True), axis=0)[len(bark) // 2]
     bark = bark / np.sqrt(bark @ bark)
     (ahead, ahead_clarity), (behind, behind_clarity) = (

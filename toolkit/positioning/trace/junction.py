@@ -37,7 +37,7 @@ class Junction:
 
 
 @kernel
-def _line(axis_m: Array, along_m: Array, at_m: float, reach_m: float) -> tuple[Array, Array]:
+def axis_at(axis_m: Array, along_m: Array, at_m: float, reach_m: float) -> tuple[Array, Array]:
     """The axis's point and direction at a distance along it, also a little before its start."""
     points, inside_m = np.empty((3, 3)), max(at_m, 0.0)
     for row, where_m in enumerate((max(inside_m - reach_m, 0.0), inside_m, inside_m + reach_m)):
@@ -54,14 +54,14 @@ def _line(axis_m: Array, along_m: Array, at_m: float, reach_m: float) -> tuple[A
 
 def find_junction(tube: Tube, parent: Tube) -> Junction | None:
     """The junction at the tube's start, if its axis runs on into that of `parent`."""
-    start, direction = _line(tube.axis_m, tube.along_m, 0.0, DIRECTION_REACH_M)
+    start, direction = axis_at(tube.axis_m, tube.along_m, 0.0, DIRECTION_REACH_M)
     nearest = int(np.square(parent.axis_m - start).sum(axis=1).argmin())
     radius_m = float(parent.radius_m[nearest])
     if radius_m < MIN_PARENT_WIDTH * tube.radius_m[len(tube.radius_m) // 8]:
         return None
     if radius_m < TRUNK_RADIUS_M and tube.taper < MIN_FORK_TAPER:
         return None
-    centre, upward = _line(parent.axis_m, parent.along_m, parent.along_m[nearest], max(2 * radius_m, 0.03))
+    centre, upward = axis_at(parent.axis_m, parent.along_m, parent.along_m[nearest], max(2 * radius_m, 0.03))
     offset = start - centre
     outward = direction - (direction @ upward) * upward
     sine = math.hypot(*outward)
@@ -91,4 +91,4 @@ def place_cut(tube: Tube, junction: Junction, settings: TraceSettings) -> Cut | 
     sigma_m = math.hypot(junction.sigma_m, tube.station_sigma_m(station))
     if diameter_mm > settings.max_diameter_mm or sigma_m > MAX_CUT_SIGMA_M:
         return None
-    return Cut(*_line(tube.axis_m, tube.along_m, at_m, DIRECTION_REACH_M), diameter_mm, sigma_m)
+    return Cut(*axis_at(tube.axis_m, tube.along_m, at_m, DIRECTION_REACH_M), diameter_mm, sigma_m)

@@ -66,7 +66,7 @@ def screen_outlines(
             ]
             pieces += wood if parts else [curve]
             whole &= len(wood) == len(parts) <= 1
-        kept += [outline] if whole else [_outlined(piece, outline) for piece in pieces]
+        kept += [outline] if whole else [replace(outline, rings=p.rings, holes=()) for p in pieces]
     return kept
 
 
@@ -118,11 +118,3 @@ def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float) 
                 return False
             level = True
     return level
-
-
-def _outlined(curve: Curve, source: Outline) -> Outline:
-    """A ring around each stretch of the curve that is in view."""
-    centre, across = curve.xy_px + 0.5, curve.half_px[:, None] * curve.normal
-    ends = np.flatnonzero(np.diff(curve.seen, prepend=False, append=False)).reshape(-1, 2)
-    rings = [np.vstack([(centre + across)[a:b], (centre - across)[a:b][::-1]]) for a, b in ends if b - a > 1]
-    return replace(source, rings=tuple(rings), holes=())

@@ -1,7 +1,7 @@
 """From outlines to branches: traces each limb, finds each branch's root, and places the cuts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,33 @@ def trace_branches(pair: StereoPair, outlines: Sequence[Outline], settings: Trac
     return [tracer.branch(index) for index, outline in enumerate(outlines) if outline.label != TRUNK]
 
 
+def tube_branch(tube: Tube) -> Branch:
+    """The branch that one tube makes, without a cut, under the same limits."""
+    wood = _Wood([tube], tube.distance_m, tube.sigma_m)
+    return Branch(fault) if (fault := _fault(wood)) else _described(wood)
+
+
+def _fault(wood: _Wood) -> Status | None:
+    if wood.sigma_m > MAX_SIGMA_M and wood.distance_m - 2 * wood.sigma_m < REACH_M:
+        return Status.IMPRECISE
+    return Status.TOO_WIDE if 2 * middle(wood.tubes[0].radius_m) > MAX_WIDTH_M else None
+
+
+def _described(wood: _Wood) -> Branch:
+    main = wood.tubes[0]
+    kept = np.linspace(0, len(main.axis_m) - 1, len(main.axis_m) // AXIS_STRIDE).astype(int)
+    return Branch(
+        Status.OK,
+        distance_m=wood.distance_m,
+        sigma_m=wood.sigma_m,
+        diameter_mm=2000 * middle(main.radius_m[main.curve.seen]),
+        axis_m=main.axis_m[kept],
+        radius_m=main.radius_m[kept],
+        forks_m=tuple(tube.axis_m[::AXIS_STRIDE] for tube in wood.tubes[1:]),
+        tube=main,
+    )
+
+
 class _Tracer:
     """Measures each outline of a pair once, and a trunk only if a branch ends on it."""
 
@@ -57,22 +84,11 @@ class _Tracer:
             wood = self._measure(self._outlines[index], known)
         if isinstance(wood, Status):
             return Branch(wood)
-        if wood.sigma_m > MAX_SIGMA_M and wood.distance_m - 2 * wood.sigma_m < REACH_M:
-            return Branch(Status.IMPRECISE)
-        if 2 * middle(wood.tubes[0].radius_m) > MAX_WIDTH_M:
-            return Branch(Status.TOO_WIDE)
+        if fault := _fault(wood):
+            return Branch(fault)
         main, junction = self._rooted(index, wood.tubes[0])
-        kept = np.linspace(0, len(main.axis_m) - 1, len(main.axis_m) // AXIS_STRIDE).astype(int)
-        return Branch(
-            Status.OK,
-            distance_m=wood.distance_m,
-            sigma_m=wood.sigma_m,
-            diameter_mm=2000 * middle(main.radius_m[main.curve.seen]),
-            axis_m=main.axis_m[kept],
-            radius_m=main.radius_m[kept],
-            forks_m=tuple(tube.axis_m[::AXIS_STRIDE] for tube in wood.tubes[1:]),
-            cut=place_cut(main, junction, self._settings) if junction else None,
-        )
+        branch = _described(replace(wood, tubes=[main, *wood.tubes[1:]]))
+        return replace(branch, cut=place_cut(main, junction, self._settings)) if junction else branch
 
     def _wood(self, index: int) -> _Wood | Status:
         if index not in self._measured:

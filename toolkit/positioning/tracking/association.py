@@ -1,0 +1,65 @@
+"""Which track each new sighting belongs to, by how much of their length runs together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.base.arrays import Array
+from toolkit.base.jit import kernel
+from toolkit.positioning.tracking.track import Sighting, Track
+
+SLACK_PX, ADRIFT_PX = 3.0, 12.0  # beyond the limb's half-width; the latter for a track that is not in sight
+LEAST_SHARE = 0.35  # of the shorter of the two
+SAME_DEPTH = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """The length that two limbs share in the image, and whether they are at one depth there."""
+
+    length_px: float
+    level: bool
+
+
+def overlap(limb: Sighting | Track, track: Track) -> Overlap:
+    mine, theirs = limb.curve, track.curve
+    slack_px = (SLACK_PX if track.found else ADRIFT_PX) + theirs.step_px / 2
+    nearest = _nearest(mine.xy_px, mine.seen, theirs.xy_px, theirs.half_px + slack_px)
+    shared = np.flatnonzero(nearest >= 0)
+    shared = shared[np.abs((mine.normal[shared] * theirs.normal[nearest[shared]]).sum(axis=1)) > 0.85]
+    level = np.abs(limb.axis_m[shared, 2] / track.axis_m[nearest[shared], 2] - 1) < SAME_DEPTH
+    return Overlap(len(shared) * mine.step_px, 2 * np.count_nonzero(level) > len(shared))
+
+
+def associate(
+    sightings: Sequence[Sighting], tracks: Sequence[Track]
+) -> dict[Track, tuple[Sighting, Overlap]]:
+    """Pairs them one to one, the longest overlaps first, and tracks in sight before those adrift."""
+    candidates = []
+    for track in tracks:
+        for sighting in sightings:
+            shared = overlap(sighting, track)
+            shorter_px = min(sighting.curve.seen_px, track.curve.seen_px)
+            if shared.length_px > LEAST_SHARE * shorter_px * (1 if shared.level else 2):
+                candidates.append((shared.length_px * (1 if track.found else 0.3), track, sighting, shared))
+    pairs: dict[Track, tuple[Sighting, Overlap]] = {}
+    for _, track, sighting, shared in sorted(candidates, key=lambda candidate: -candidate[0]):
+        if track not in pairs and all(sighting is not taken for taken, _ in pairs.values()):
+            pairs[track] = sighting, shared
+    return pairs
+
+
+@kernel
+def _nearest(points: Array, wanted: Array, line: Array, reach: Array) -> Array:
+    """For each wanted point, the nearest station of `line` if within its reach, and otherwise -1."""
+    nearest, furthest = np.full(len(points), -1), reach.max()
+    left, right, top, bottom = line[:, 0].min(), line[:, 0].max(), line[:, 1].min(), line[:, 1].max()
+    for i in range(len(points)):
+        x, y, least = points[i, 0], points[i, 1], np.inf
+        if wanted[i] and max(left - x, x - right, top - y, y - bottom) < furthest:
+            for j in range(len(line)):
+                square = (line[j, 0] - x) ** 2 + (line[j, 1] - y) ** 2
+                if square < min(least, reach[j] ** 2):
+                    least, nearest[i] = square, j
+    return nearest
