@@ -83,11 +83,11 @@ def rectify_view(image: Array, rig: StereoRig, view: str) -> Array:
     if not rig.is_raw and not (view == "right" and rig.drift.moves_rows):
         return image
     x, y = rectification_maps(rig, view)
-    # OpenCV resamples four channels so much faster than three that both conversions pay off.
-    rgb = image.shape[2:] == (3,)
-    source = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA) if rgb else image
-    moved = cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.cvtColor(moved, cv2.COLOR_RGBA2RGB) if rgb else moved
+    if image.shape[2:] == (3,) and image.dtype == np.uint8 and min(image.shape[:2]) > 1:
+        from toolkit.camera.resample import resample_rgb  # numba is slow to import
+
+        return resample_rgb(image, x, y)
+    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(maxsize=4)
