@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from toolkit.annotations.shapes import clipped_ring
 from toolkit.base.arrays import Array
+from toolkit.base.defaults import MAX_OUTLINE_POINTS, MAX_RING_LENGTH_PX
 from toolkit.base.errors import ToolkitError
 
 BRANCH, TRUNK = "branch", "trunk"
@@ -35,9 +37,38 @@ def _as_ring(points: Any) -> Array:
         return ring.reshape(0, 2)
     if ring.ndim != 2 or ring.shape[1] != 2:
         raise ToolkitError(f"A polygon must be an (n, 2) array of x and y, not one of shape {ring.shape}.")
+    if len(ring) > MAX_OUTLINE_POINTS:
+        raise _too_many_points()
     if not np.vdot(ring, ring) <= MAX_COORDINATE_PX**2 and not np.abs(ring).max() <= MAX_COORDINATE_PX:
         raise ToolkitError("A polygon has a point that is no number or a million pixels away: redraw it.")
     return ring
+
+
+def _too_many_points() -> ToolkitError:
+    return ToolkitError(f"An outline is over the limit of {MAX_OUTLINE_POINTS:,} points: simplify it.")
+
+
+def _corner_count(mask: Array) -> int:
+    """Of the inner pixel corners of an (H, W) mask of 0 and 1, those where its outline turns."""
+    upright = mask[:, 1:] ^ mask[:, :-1]
+    return int(np.count_nonzero(upright[1:] ^ upright[:-1]))
+
+
+def _coco_polygon(ring: Array, size_wh: tuple[int, int]) -> list[float]:
+    """A ring for pycocotools, which takes 80 bytes for each pixel of its length and crashes without them."""
+
+    def too_long(ring: Array) -> bool:
+        return cv2.arcLength(ring.astype(np.float32), True) > MAX_RING_LENGTH_PX
+
+    if too_long(ring):
+        ring = clipped_ring(ring, size_wh)
+        if len(ring) < 3:
+            return [0.0] * 6
+        if too_long(ring):
+            raise ToolkitError(
+                f"A polygon is over the limit of {MAX_RING_LENGTH_PX:,} px of length: redraw it."
+            )
+    return ring.ravel().tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +99,8 @@ class Outline:
             return cls((), **fields)
         # In a doubled mask, each border pixel touches exactly one corner of the original grid.
         window = solid[y : y + height, x : x + width]
+        if window.size > MAX_OUTLINE_POINTS and _corner_count(window) > MAX_OUTLINE_POINTS:
+            raise _too_many_points()
         doubled = cv2.resize(window, None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
         contours, tree = cv2.findContours(doubled, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         rings: list[Array] = []
@@ -112,7 +145,8 @@ class Outline:
             x0, y0 = np.maximum(np.floor(ring.min(axis=0, initial=np.inf)), (left, top))
             x1, y1 = np.minimum(np.ceil(ring.max(axis=0, initial=-np.inf)), (right, bottom))
             if len(ring) >= 3 and x1 > x0 and y1 > y0:
-                rle = coco_mask.frPyObjects([(ring - (x0, y0)).ravel().tolist()], int(y1 - y0), int(x1 - x0))
+                width, height = int(x1 - x0), int(y1 - y0)
+                rle = coco_mask.frPyObjects([_coco_polygon(ring - (x0, y0), (width, height))], height, width)
                 part = mask[int(y0) - top : int(y1) - top, int(x0) - left : int(x1) - left]
                 np.copyto(part, solid, where=coco_mask.decode(rle[0]).view(bool))
         return mask, (left, top)
@@ -126,7 +160,7 @@ class Outline:
 
     def rle(self, size_wh: tuple[int, int]) -> dict[str, Any]:
         """The mask as COCO's compressed run lengths, ready for JSON."""
-        polygons = [ring.ravel().tolist() for ring in self.rings if len(ring) >= 3]
+        polygons = [_coco_polygon(ring, size_wh) for ring in self.rings if len(ring) >= 3]
         if polygons and not self.holes:
             rle = coco_mask.merge(coco_mask.frPyObjects(polygons, size_wh[1], size_wh[0]))
         else:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from toolkit.annotations.labelset import LabelledImage, LabelSet, summarise
 from toolkit.annotations.names import parts_of, stem_of, unique_file_names
 from toolkit.base.errors import ToolkitError
-from toolkit.base.files import new_folder, read_json, to_json
+from toolkit.base.files import is_vacant, new_folder, read_json, to_json
 
 SUMMARY = "summary.log"
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
@@ -19,7 +18,7 @@ _LISTING = ".bt-convert"
 
 def check_replaceable(folder: Path, source: Path | None = None) -> None:
     """Passes a folder that is absent, empty, or an earlier conversion that nobody has changed or needs."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if is_vacant(folder):
         return
     listing = folder / _LISTING
     if source is not None and source.resolve().is_relative_to(folder.resolve()):
@@ -60,17 +59,14 @@ def output_folder(folder: Path, labels: LabelSet) -> Iterator[tuple[Path, list[s
     extracted = [name for image, name in zip(labels.images, names, strict=True) if image.embedded]
     folder = folder.resolve()
     check_replaceable(folder)
-    earlier = folder.with_name(f".{uuid.uuid4().hex}.replaced")
-    with new_folder(folder) as staging:
+    with new_folder(folder, replace=True) as staging:
         yield staging, names
         if labels.notes:
-            (staging / SUMMARY).write_text("\n".join([*summarise(labels.notes, None), ""]), "utf-8")
+            (staging / SUMMARY).write_text(
+                "\n".join([*summarise(labels.notes, None), ""]), "utf-8", "replace"
+            )
         (staging / _LISTING).write_bytes(to_json({"files": _files(staging), "extracted": extracted}))
-        if (folder / _LISTING).exists():
-            check_replaceable(folder)
-            folder.rename(earlier)
-    if earlier.exists():
-        shutil.rmtree(earlier)
+        check_replaceable(folder)
 
 
 def file_names(labels: LabelSet) -> list[str]:

@@ -12,7 +12,7 @@ from toolkit.annotations.finder import ImageFinder
 from toolkit.annotations.headers import quick_size_wh
 from toolkit.annotations.labelset import LabelledImage
 from toolkit.annotations.outline import Outline
-from toolkit.base.defaults import MAX_IMAGE_PIXELS
+from toolkit.base.defaults import MAX_IMAGE_PIXELS, MAX_OUTLINES, MAX_OUTLINES_AN_IMAGE
 from toolkit.base.errors import ToolkitError
 
 IMAGE_NOT_FOUND = "image not found; --images DIR says where to look"
@@ -35,6 +35,7 @@ class Sheet:
     rectangles: set[Outline] = field(default_factory=set)
     groups: dict[object, int] = field(default_factory=dict)
     partial: bool = False
+    shapes: int = 0
     region: str = ""  # the one being read
 
     def image(self) -> LabelledImage:
@@ -50,6 +51,12 @@ class Sheet:
 
     def add(self, outline: Outline, rectangle: bool = False, group: object = None) -> None:
         """Shapes of one class and `group` are pieces of one object."""
+        self.shapes += 1
+        if self.shapes > MAX_OUTLINES_AN_IMAGE:
+            raise LimitError(
+                f"{self.where('')} is over the limit of {MAX_OUTLINES_AN_IMAGE:,} outlines an image: "
+                "leave out specks and a model's weak guesses."
+            )
         if group is not None:
             index = self.groups.setdefault((outline.label, group), len(self.outlines))
             if index < len(self.outlines):
@@ -75,6 +82,7 @@ class Reading:
     sheets: list[Sheet] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
+    shapes: int = 0  # on all sheets but the last
 
     def sheet(
         self,
@@ -86,6 +94,8 @@ class Reading:
         embedded: bytes | None = None,
     ) -> Sheet:
         """Starts an image, whose size is the stated one, else its file's, else the user's."""
+        self.shapes += self.sheets[-1].shapes if self.sheets else 0
+        check_outline_count(self.shapes, source)
         sheet = Sheet(str(source), name.replace("\\", "/"), (0, 0), self.notes)
         self.sheets.append(sheet)
         found = self.finder.find(name, folder or source.parent, subset) if self.finder else []
@@ -121,9 +131,17 @@ class Reading:
         before = len(self.sheets)
         try:
             yield
-        except MissingSizeError:
+        except (MissingSizeError, LimitError):
             raise
-        except (ToolkitError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        except (
+            ToolkitError,
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            ArithmeticError,
+            RecursionError,
+        ) as error:
             open_sheets = [sheet for sheet in self.sheets[before:] if sheet.region]
             if isinstance(error, ToolkitError) and not open_sheets:
                 raise
@@ -136,6 +154,15 @@ class Reading:
 
 class MissingSizeError(ToolkitError):
     """Neither the labels, the images nor the user give an image's size."""
+
+
+class LimitError(ToolkitError):
+    """Labels that are valid, but too many."""
+
+
+def check_outline_count(count: int, source: Path) -> None:
+    if count > MAX_OUTLINES:
+        raise LimitError(f"{source} takes the export over the limit of {MAX_OUTLINES:,} outlines: split it.")
 
 
 def checked_size_wh(width: Any, height: Any) -> tuple[int, int]:

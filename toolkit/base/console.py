@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
+_CONTROLS = {code: "?" for code in range(32) if chr(code) not in "\t\n"}
+
 
 def printable(text: str) -> str:
-    """`text` with a question mark for each byte of a file name that is not UTF-8."""
-    return text.encode(errors="replace").decode()
+    """`text` with a question mark for each byte of a name that is not UTF-8, or steers terminals."""
+    return text.encode(errors="replace").decode().translate(_CONTROLS)
 
 
 def say(text: str) -> None:
@@ -34,7 +36,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     grid = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        grid.add_row(*("-" if cell is None else str(cell) for cell in row))
+        grid.add_row(*("-" if cell is None else printable(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else 200
     Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
 
@@ -51,7 +53,7 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
 
         console = Console(stderr=True)
         with progress.Progress(console=console, transient=True, redirect_stdout=False) as bar:
-            yield from bar.track(items, total, description=markup.escape(description))
+            yield from bar.track(items, total, description=markup.escape(printable(description)))
         return
     shown = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -3,19 +3,19 @@
 import csv
 import io
 import math
-import os
-import shutil
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 
 from toolkit.base.console import printable
-from toolkit.base.defaults import MAX_FILE_BYTES, MAX_SETTINGS_BYTES
+from toolkit.base.defaults import MAX_FILE_BYTES, MAX_SETTINGS_BYTES, MAX_YAML_DEPTH, MAX_YAML_VALUES
 from toolkit.base.errors import ToolkitError
+from toolkit.base.staging import is_vacant as is_vacant
+from toolkit.base.staging import new_file as new_file
+from toolkit.base.staging import new_folder as new_folder
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -25,14 +25,18 @@ Model = TypeVar("Model", bound="BaseModel")
 
 def read_bytes(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> bytes:
     try:
-        if path.stat().st_size > limit_bytes:
-            raise ToolkitError(
-                f"{path} is over the limit of {limit_bytes >> 20} MB for such a file: "
-                "check that it is the right one, or split it."
-            )
-        return path.read_bytes()
+        if (size := path.stat().st_size) <= limit_bytes:
+            with path.open("rb") as file:
+                content = file.read() if path.is_file() else file.read(limit_bytes + 1)  # a pipe has no size
+            size = len(content)
     except OSError as error:
         raise ToolkitError(f"{path} cannot be read ({error.strerror}): check the path.") from error
+    if size > limit_bytes:
+        raise ToolkitError(
+            f"{path} is over the limit of {limit_bytes >> 20} MB for such a file: "
+            "check that it is the right one, or split it."
+        )
+    return content
 
 
 def read_text(path: Path, limit_bytes: int = MAX_FILE_BYTES) -> str:
@@ -56,10 +60,38 @@ def read_json(path: Path) -> Any:
 def read_yaml(path: Path) -> Any:
     import yaml
 
+    text = read_text(path, MAX_SETTINGS_BYTES)
     try:
-        return yaml.safe_load(read_text(path, MAX_SETTINGS_BYTES))
-    except (yaml.YAMLError, RecursionError) as error:
+        check_yaml_size(text)
+        return yaml.safe_load(text)
+    # PyYAML lets Python's own errors out, as for the date 2027-13-01.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise ToolkitError(f"{path} is not valid YAML: mend it. {error}") from error
+
+
+def check_yaml_size(text: str) -> None:
+    """Raises YAMLError past the limits. Aliases count in full: ten lines of them can stand for gigabytes."""
+    import yaml
+
+    values = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.BaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_YAML_VALUES  # what holds itself has no end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        values += (
+            sizes.get(event.anchor, 1)
+            if isinstance(event, yaml.AliasEvent)
+            else isinstance(event, yaml.NodeEvent)
+        )
+        if len(opened) > MAX_YAML_DEPTH:
+            raise yaml.YAMLError(f"It is nested deeper than the limit of {MAX_YAML_DEPTH} levels.")
+        if values > MAX_YAML_VALUES:
+            raise yaml.YAMLError(f"With its aliases, it is over the limit of {MAX_YAML_VALUES:,} values.")
 
 
 def read_model(path: Path, model: type[Model]) -> Model:
@@ -87,45 +119,33 @@ def parse_number(text: str) -> float:
     return value
 
 
-@contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    """A hidden neighbour of `path` that takes its place once the block has ended well."""
-    staging = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield staging
-            staging.replace(path)
-        finally:
-            if staging.is_dir():
-                shutil.rmtree(staging)
-            else:
-                staging.unlink(missing_ok=True)
-    except OSError as error:
-        raise ToolkitError(
-            f"{path} cannot be written ({error.strerror}): free some space or choose another place."
-        ) from error
-
-
 def write_bytes(path: Path, content: bytes) -> None:
-    with _staged(path) as staging, staging.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[Path]:
-    """Yields a folder to fill, which appears at `path` whole. `path` must be absent or empty."""
-    with _staged(path) as staging:
-        staging.mkdir()
-        yield staging
+    with new_file(path) as staging:
+        staging.write_bytes(content)
 
 
 def to_json(content: Any, indent: bool = False) -> bytes:
     """JSON of plain data, dataclasses, paths and NumPy values. NaN becomes null."""
     options = orjson.OPT_SERIALIZE_NUMPY | (orjson.OPT_INDENT_2 if indent else 0)
-    return orjson.dumps(content, lambda x: printable(str(x)) if isinstance(x, Path) else x.tolist(), options)
+
+    def plain(value: Any) -> Any:
+        return printable(str(value)) if isinstance(value, Path) else value.tolist()
+
+    try:
+        return orjson.dumps(content, plain, options)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_in_unicode(content), plain, options)
+
+
+def _in_unicode(content: Any) -> Any:
+    """`content` with printable text: JSON cannot hold a file name that is not UTF-8."""
+    if is_dataclass(content):
+        content = {field.name: getattr(content, field.name) for field in fields(content)}
+    if isinstance(content, dict):
+        return {_in_unicode(key): _in_unicode(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(_in_unicode, content))
+    return printable(content) if isinstance(content, str) else content
 
 
 def write_json(path: Path, content: Any, indent: bool = True) -> None:
@@ -136,10 +156,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     """A table in which no spreadsheet takes text for a formula. None and NaN are empty cells."""
 
     def cell(value: object) -> object:
-        if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-            return "'" + value
+        if isinstance(value, str | Path) and str(value).startswith(("=", "+", "-", "@", "\t", "\r")):
+            return f"'{value}"
         return None if value != value else value
 
     text = io.StringIO()
     csv.writer(text).writerows([cell(value) for value in row] for row in (header, *rows))
-    write_bytes(path, text.getvalue().encode("utf-8-sig"))
+    write_bytes(path, text.getvalue().encode("utf-8-sig", "replace"))

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from toolkit.base.arrays import Array
+from toolkit.base.console import printable
 from toolkit.base.defaults import MAX_IMAGE_PIXELS
 from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_bytes, write_bytes
@@ -16,21 +17,24 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".p
 _PFM_HEADER = re.compile(rb"(P[fF])\s+(\d{1,9})\s+(\d{1,9})\s+(-?)[\d.eE+-]+[ \r]*\n")
 
 
+def _too_large(path: Path) -> ToolkitError:
+    return ToolkitError(f"{path} has over {MAX_IMAGE_PIXELS // 10**6} million pixels: scale it down.")
+
+
 def image_size_wh(path: Path) -> tuple[int, int]:
     """The size that `read_image` gives, from the header alone."""
-    too_large = f"{path} has over {MAX_IMAGE_PIXELS // 10**6} million pixels: scale it down."
     try:
         with Image.open(path) as image:
             width, height = image.size
             # PNG's own getexif decodes the pixels.
             turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
     except Image.DecompressionBombError as error:
-        raise ToolkitError(too_large) from error
+        raise _too_large(path) from error
     except (OSError, ValueError, ImportError) as error:  # Ultralytics makes Pillow seek a plug-in
         cause = getattr(error, "strerror", None) or "it is cut short, or no image"
         raise ToolkitError(f"{path} cannot be read ({cause}): check the path, or copy it again.") from error
     if width * height > MAX_IMAGE_PIXELS:
-        raise ToolkitError(too_large)
+        raise _too_large(path)
     return (height, width) if turned else (width, height)
 
 
@@ -66,11 +70,13 @@ def write_image(path: Path, image: Array) -> None:
 
 def read_pfm(path: Path) -> Array:
     """(H, W) float32 with NaN for unknown. OpenCV's reader divides by the scale, which is wrong here."""
-    content = read_bytes(path)
+    content = read_bytes(path, 12 * MAX_IMAGE_PIXELS + 2**10)
     header = _PFM_HEADER.match(content)
-    if header is None:
+    if header is None or not int(header[2]) * int(header[3]):
         raise ToolkitError(f"{path} is not a PFM file: check that it is the right one.")
     shape = (int(header[3]), int(header[2]), 3 if header[1] == b"PF" else 1)
+    if shape[0] * shape[1] > MAX_IMAGE_PIXELS:
+        raise _too_large(path)
     count = shape[0] * shape[1] * shape[2]
     if len(content) - header.end() < 4 * count:
         raise ToolkitError(f"{path} is truncated: copy it again.")
@@ -104,6 +110,7 @@ def put_label(
     """Letters `text` on a dark plate whose top left corner is `at_px`, moved to fit into the image."""
     font, pad = cv2.FONT_HERSHEY_SIMPLEX, max(2, height_px // 4)
     scale, weight = height_px / 28, max(1, height_px // 12)
+    text = printable(text)
     (width, height), below = cv2.getTextSize(text, font, scale, weight)
     x = int(max(0, min(at_px[0], image.shape[1] - width - 2 * pad)))
     y = int(max(0, min(at_px[1], image.shape[0] - height - below - 2 * pad)))

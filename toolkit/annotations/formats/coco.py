@@ -14,7 +14,7 @@ from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.names import split_of
 from toolkit.annotations.outline import Outline
 from toolkit.annotations.output import file_names, link_image, output_folder
-from toolkit.annotations.reading import Reading, Sheet, checked_size_wh, class_name
+from toolkit.annotations.reading import Reading, Sheet, check_outline_count, checked_size_wh, class_name
 from toolkit.annotations.shapes import flat_ring, mask_from_runs, measure_rings
 from toolkit.base.arrays import Array
 from toolkit.base.console import track
@@ -28,6 +28,7 @@ _INFO = {"description": "Written by branch-toolkit"}
 def load(source: Path) -> Any:
     """Any JSON file. COCO's polygons stay text until they are read: as lists they take far more memory."""
     text = read_text(source)
+    check_outline_count(text.count(_POLYGON_KEY), source)
     pieces: list[str] = []
     spans: list[slice] = []
     done = start = 0

@@ -18,7 +18,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_text
 from toolkit.base.images import read_image
 
-MAX_REGIONS = 5000
+_MAX_EDGE_PIXELS = 8_000_000
 _MASK_FOLDER = re.compile(r"mask|label|segmentation|annotation|instance|^gt$", re.IGNORECASE)
 _OBJECT_FOLDER = re.compile(r"object|instance", re.IGNORECASE)
 _MASK_WORD = re.compile(r"^mask[-_]|[-_.](mask|labels?|seg|gt|instances?)$", re.IGNORECASE)
@@ -46,7 +46,7 @@ def read(paths: list[Path], reading: Reading) -> None:
         sheet.split = split_of(path.parent.name, path.absolute().parent.parent.name)
         if _is_soft(values):
             if coloured or ((values > 0) & (values < values.max())).mean() > 0.5:
-                raise ToolkitError(f"{path} looks like a photo, not a mask: give the labels instead.")
+                raise _no_mask(path)
             values = (values > values.max() // 2).astype(np.int32)
             sheet.note("has soft edges, so it is cut at half its brightest value")
         if _is_on_white(values, coloured):
@@ -59,15 +59,19 @@ def read(paths: list[Path], reading: Reading) -> None:
             if not (by_object or coloured) and meaning == "instances":
                 sheet.note("each grey level is read as one object; with --map 1=branch it is a class")
         for sheet.region, outline in _outlines(path, values, coloured, meaning, reading.mask_values is None):
-            if len(sheet.outlines) == MAX_REGIONS:
-                raise ValueError(f"it has over {MAX_REGIONS} patches, so it is noise or a photo")
             sheet.add(outline)
         sheet.region = ""
+
+
+def _no_mask(path: Path) -> ToolkitError:
+    return ToolkitError(f"{path} looks like a photo, not a mask: give the labels instead.")
 
 
 def _values(path: Path) -> tuple[Array, bool]:
     """(H, W) grey levels or 0xRRGGBB, with 0 for the background, and whether they are colours."""
     image = read_image(path, unchanged=True)
+    if np.count_nonzero(image[:, 1:] != image[:, :-1]) > _MAX_EDGE_PIXELS * image[0, 0].size:
+        raise _no_mask(path)  # before sorting its pixels takes gigabytes
     if image.ndim == 2:
         return image.astype(np.int32), False
     blue, green, red = (image[..., channel].astype(np.int32) for channel in range(3))

@@ -193,7 +193,7 @@ def write_yolo(labels: LabelSet, folder: Path, class_names: Sequence[str] | None
             if not (image.path or image.embedded):
                 missing.append("{}\t{}\t{}\n".format(stem_of(name), *image.size_wh))
         if missing:
-            (staging / _SIZES).write_text("".join(missing), "utf-8")
+            (staging / _SIZES).write_text("".join(missing), "utf-8", "replace")
         settings: dict[str, Any] = {split: f"images/{split}" for split in SPLITS if split in splits}
         for needed in ("train", "val"):
             if needed not in splits:

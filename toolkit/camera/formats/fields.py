@@ -9,7 +9,7 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
-from toolkit.base.files import parse_number
+from toolkit.base.files import check_yaml_size, parse_number
 from toolkit.camera.rig import StereoRig
 
 _MAX_ITEMS = 32  # more than any matrix or distortion model has
@@ -97,8 +97,9 @@ def yaml_documents(text: str) -> list[dict[str, Any]]:
     import yaml
 
     try:
+        check_yaml_size(text.expandtabs())
         documents = list(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise ToolkitError(f"It is not valid YAML: mend it. {error}") from error
     return [document for document in documents if isinstance(document, dict)]
 
