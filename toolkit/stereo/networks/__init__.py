@@ -1,0 +1,1 @@
+"""Stereo networks on shared blocks. Layers carry the names that the published checkpoints give them."""
