@@ -11,7 +11,7 @@ setup: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=/path/to/python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[train,yolo,annotate,monocular,view,graphcut,dev]'
+	$(BIN)/pip install --constraint constraints.txt --editable '.[train,yolo,annotate,monocular,view,record,graphcut,dev]'
 	$(BIN)/pip uninstall --quiet --yes opencv-python opencv-python-headless
 	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-contrib-python-headless
 	touch $@
@@ -28,7 +28,7 @@ test: setup
 
 # Without its dependencies, which would bring a second OpenCV.
 peers: setup
-	$(BIN)/pip install --no-deps supervision pydeprecate av
+	$(BIN)/pip install --no-deps supervision pydeprecate
 
 detectron2: setup .venv/detectron2/bin/python
 

@@ -12,9 +12,11 @@ _HOMES = {
     "Outline": "annotations.outline",
     "StereoRig": "camera.rig",
     "ToolkitError": "base.errors",
+    "Tracker": "positioning.tracking.tracker",
     "read_calibration": "camera.calibration",
     "read_image": "base.images",
     "read_labels": "annotations.read",
+    "stream": "positioning.stream.iterator",
 }
 __all__ = list(_HOMES)
 

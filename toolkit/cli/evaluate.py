@@ -9,10 +9,12 @@ from toolkit.base import defaults
 from toolkit.base.console import note, print_json, say, table
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.evaluate_seg import evaluate_seg
+from toolkit.cli.evaluate_stereo import evaluate_stereo
 from toolkit.cli.options import DatasetOption, JsonOption
 
 app = typer.Typer(name="evaluate")
 app.command("seg")(evaluate_seg)
+app.command("stereo")(evaluate_stereo)
 
 
 @app.callback(invoke_without_command=True)

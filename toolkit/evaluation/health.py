@@ -12,7 +12,15 @@ from packaging.requirements import Requirement
 
 from toolkit.base.extras import DISTRIBUTION, OPENCV, pip, requirements
 
-EXTRAS = {"train": "training our networks", "yolo": "YOLO models", "annotate": "Label Studio"}
+EXTRAS = {
+    "train": "training our networks, and stereo networks",
+    "yolo": "YOLO models",
+    "annotate": "Label Studio",
+    "view": "bt stream --view",
+    "record": "bt stream --record",
+    "monocular": "the monocular check",
+    "graphcut": "the graph cut stage",
+}
 OTHER_OPENCV = ("opencv-python", "opencv-python-headless", "opencv-contrib-python")
 
 
@@ -39,7 +47,8 @@ def check_install() -> list[Finding]:
         _starts("numba", "import numba; print(numba.__version__)", "numba"),
         _starts(
             "ONNX Runtime",
-            "import onnxruntime as o; print(o.__version__, 'with', ', '.join(o.get_available_providers()))",
+            "from toolkit.base.onnx import runtime; o = runtime(); "
+            "print(o.__version__, 'with', ', '.join(o.get_available_providers()))",
             "onnxruntime",
         ),
         *(_packages(f"{extra} extra", extra, purpose) for extra, purpose in EXTRAS.items()),

@@ -92,22 +92,22 @@ class PairTrial:
             left, right = self._stored.image("left"), self._stored.image("right")
             if warm_up:
                 prepare_pair(left, right, self._rig)
-            pair, prepare_s = _timed(partial(prepare_pair, left, right, self._rig))
+            pair, prepare_s = timed(partial(prepare_pair, left, right, self._rig))
         except ToolkitError as error:
             return self._refused(printable(str(error)))
         scene = Scene(pair, TraceSettings(nearest_m=protocol.nearest_m))
         map_s: dict[str | None, Array] = {None: np.zeros(2)}
         for name, matcher in self._contestants.matchers.items():
-            map_s[name] = _timed(partial(scene.dense_map, matcher))[1]
+            map_s[name] = timed(partial(scene.dense_map, matcher))[1]
         sources = {} if self._labels is None else {LABELS: (self._labels, np.zeros(2))}
-        sources |= {name: _timed(partial(find, left)) for name, find in self._contestants.segmentors.items()}
+        sources |= {name: timed(partial(find, left)) for name, find in self._contestants.segmentors.items()}
         for segmentor, (found, segment_s) in sources.items():
             found_ties = self._ties(segmentor, found, pair.rig)
             for matcher_name, name, method in self._contestants.methods():
-                locate = partial(self._locate, scene, found, method, segmentor != LABELS and name == TRACE)
+                locate = partial(self._locate, found, method, segmentor != LABELS and name == TRACE)
                 if warm_up and name == TRACE:
-                    locate()
-                (outlines, branches), method_s = _timed(locate)
+                    locate(Scene(pair, scene.settings))  # of its own, since a scene keeps its centre lines
+                (outlines, branches), method_s = timed(partial(locate, scene))
                 ties = found_ties if outlines is found else self._ties(segmentor, outlines, pair.rig)
                 pipeline = segmentor, matcher_name, name
                 cpu_s, wall_s = (prepare_s + segment_s + map_s[matcher_name] + method_s).tolist()
@@ -120,7 +120,7 @@ class PairTrial:
         return self._result
 
     def _locate(
-        self, scene: Scene, found: list[Outline], method: Method, screen: bool
+        self, found: list[Outline], method: Method, screen: bool, scene: Scene
     ) -> tuple[list[Outline], list[Branch]]:
         outlines = scene.screen(found, self._contestants.protocol.reach_m) if screen else found
         return outlines, scene.locate(outlines, method)
@@ -194,7 +194,7 @@ class PairTrial:
                 self._result.depth_views.setdefault(name, {})[str(number)] = view
 
 
-def _timed(work: Callable[[], Result]) -> tuple[Result, Array]:
+def timed(work: Callable[[], Result]) -> tuple[Result, Array]:
     """The result, and the CPU and wall seconds that it took."""
     start = np.array([time.process_time(), time.perf_counter()])
     result = work()

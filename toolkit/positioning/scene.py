@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from toolkit.positioning.dense import DenseMap
 from toolkit.positioning.settings import FusionSettings
 from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.stereo.matcher import Matcher
+
+if TYPE_CHECKING:
+    from toolkit.positioning.trace.centre_line import CentreLines
 
 _STRAIGHT_PX = 24  # a lens bends no edge of this length visibly
 _MAX_STEPS = 200
@@ -31,12 +36,19 @@ class Method:
 class Scene:
     def __init__(self, pair: StereoPair, settings: TraceSettings) -> None:
         self.pair = pair
-        self._settings = settings
+        self.settings = settings
         self._maps: dict[int, tuple[Matcher, DenseMap]] = {}
+
+    @cached_property
+    def _lines(self) -> "CentreLines":
+        """The screening and the tracer want the same centre lines."""
+        from toolkit.positioning.trace.centre_line import centre_lines
+
+        return cache(centre_lines)
 
     def dense_map(self, matcher: Matcher) -> DenseMap:
         if id(matcher) not in self._maps:
-            range_px = self.pair.rig.disparity_range_px(self._settings.nearest_m)
+            range_px = self.pair.rig.disparity_range_px(self.settings.nearest_m)
             disparity_px = getattr(matcher, "unfilled", matcher)(self.pair, range_px)
             self._maps[id(matcher)] = matcher, DenseMap(self.pair, disparity_px, range_px)
         return self._maps[id(matcher)][1]
@@ -63,7 +75,7 @@ class Scene:
         given = {rectified_outline(outline, rig): outline for outline in found}
         return [
             given.get(kept) or outline_as_given(kept, rig)
-            for kept in screen_outlines(self.pair, list(given), self._settings.nearest_m, reach_m)
+            for kept in screen_outlines(self.pair, list(given), self.settings.nearest_m, reach_m, self._lines)
         ]
 
     def _measure(self, outlines: list[Outline], method: Method) -> list[Branch]:
@@ -73,7 +85,7 @@ class Scene:
         if method.matcher is None:
             from toolkit.positioning.trace.tracer import trace_branches
 
-            return trace_branches(self.pair, outlines, self._settings)
+            return trace_branches(self.pair, outlines, self.settings, self._lines)
         dense_map = self.dense_map(method.matcher)
         return [dense_map.measure(outline, method.fusion) for outline in branches]
 

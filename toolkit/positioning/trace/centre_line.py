@@ -1,5 +1,7 @@
 """An outline's centre lines: its main run, with hidden stretches bridged, and then its forks."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -21,6 +23,8 @@ from toolkit.positioning.trace.skeleton import find_paths
 MIN_LENGTH_PX = 6.0
 MAX_GAP_PX = 800.0
 SLIVER = 0.55  # of the limb's width
+
+CentreLines = Callable[[Outline, tuple[int, int]], list[Curve]]
 
 
 def centre_lines(outline: Outline, size_wh: tuple[int, int]) -> list[Curve]:

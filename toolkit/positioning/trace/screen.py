@@ -9,7 +9,7 @@ import numpy as np
 from toolkit.annotations.outline import BRANCH, Outline, ring_area_px
 from toolkit.base.arrays import Array, middle
 from toolkit.camera.pair import StereoPair
-from toolkit.positioning.trace.centre_line import centre_lines
+from toolkit.positioning.trace.centre_line import CentreLines, centre_lines
 from toolkit.positioning.trace.curve import Curve, arc_lengths, normals, resample
 from toolkit.positioning.trace.limb import CLEAR_RIVAL, whole_pixels
 from toolkit.positioning.trace.paths import cheapest_path
@@ -24,7 +24,11 @@ BESIDE_PX, FLAT_PX, FLAT_COST = 6.0, 0.8, 0.42
 
 
 def screen_outlines(
-    pair: StereoPair, outlines: Sequence[Outline], nearest_m: float, reach_m: float
+    pair: StereoPair,
+    outlines: Sequence[Outline],
+    nearest_m: float,
+    reach_m: float,
+    lines: CentreLines = centre_lines,
 ) -> list[Outline]:
     """Outlines of the rectified left view, less those that are surely out of reach or no tube.
 
@@ -54,7 +58,7 @@ def screen_outlines(
             ):
                 continue
         pieces, whole = [], True
-        for limb in centre_lines(outline, pair.rig.size_wh):
+        for limb in lines(outline, pair.rig.size_wh):
             curve = limb.part(slice(None, None, STRIDE))
             disparity_px, paid, dy_px = best_path(curve, WINDOW)
             parts = _stretches(curve, disparity_px, paid)

@@ -10,7 +10,7 @@ from toolkit.base.arrays import middle
 from toolkit.base.defaults import REACH_M
 from toolkit.camera.pair import StereoPair
 from toolkit.positioning.branch import Branch, Status
-from toolkit.positioning.trace.centre_line import centre_lines
+from toolkit.positioning.trace.centre_line import CentreLines, centre_lines
 from toolkit.positioning.trace.edges import snap_to_edges
 from toolkit.positioning.trace.junction import Junction, find_junction, place_cut
 from toolkit.positioning.trace.limb import trace_limb
@@ -34,9 +34,11 @@ class _Wood:
     sigma_m: float
 
 
-def trace_branches(pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings) -> list[Branch]:
+def trace_branches(
+    pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings, lines: CentreLines = centre_lines
+) -> list[Branch]:
     """A Branch for each outline that is no trunk, in order. Outlines are in the rectified left view."""
-    tracer = _Tracer(pair, outlines, settings)
+    tracer = _Tracer(pair, outlines, settings, lines)
     return [tracer.branch(index) for index, outline in enumerate(outlines) if outline.label != TRUNK]
 
 
@@ -70,8 +72,10 @@ def _described(wood: _Wood) -> Branch:
 class _Tracer:
     """Measures each outline of a pair once, and a trunk only if a branch ends on it."""
 
-    def __init__(self, pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings) -> None:
-        self._pair, self._outlines, self._settings = pair, outlines, settings
+    def __init__(
+        self, pair: StereoPair, outlines: Sequence[Outline], settings: TraceSettings, lines: CentreLines
+    ) -> None:
+        self._pair, self._outlines, self._settings, self._lines = pair, outlines, settings, lines
         self._range_px = pair.rig.disparity_range_px(settings.nearest_m)
         self._bounds_px = np.array([outline.bounds_px for outline in outlines])
         self._measured: dict[int, _Wood | Status] = {}
@@ -96,7 +100,7 @@ class _Tracer:
         return self._measured[index]
 
     def _measure(self, outline: Outline, known: Sequence[Tube] = ()) -> _Wood | Status:
-        curves, tubes = centre_lines(outline, self._pair.rig.size_wh), []
+        curves, tubes = self._lines(outline, self._pair.rig.size_wh), []
         for curve in curves:
             limb = trace_limb(self._pair, snap_to_edges(self._pair.left, curve), self._range_px, known)
             if isinstance(limb, Tube):

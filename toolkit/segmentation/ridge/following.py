@@ -99,11 +99,11 @@ def _cells_near(index: Array, station: Array, span: float) -> Array:
 
 
 @kernel
-def _compare(vote: Array, station: Array, cos: float, sin: float) -> tuple[float, float, float]:
-    """How far the vote lies along and across the station's line, and the angle between them."""
-    dx, dy = vote[X] - station[X], vote[Y] - station[Y]
-    turn = (vote[ANGLE] - station[ANGLE] + math.pi / 2) % math.pi - math.pi / 2
-    return dx * cos + dy * sin, dy * cos - dx * sin, turn
+def _compare(votes: Array, number: int, station: Array, cos: float, sin: float) -> tuple[float, float, float]:
+    """How far a vote lies along and across the station's line, and the angle between them."""
+    dx, dy = votes[number, X] - station[X], votes[number, Y] - station[Y]
+    turn = votes[number, ANGLE] - station[ANGLE]
+    return dx * cos + dy * sin, dy * cos - dx * sin, turn - math.pi * np.floor(turn / math.pi + 0.5)
 
 
 @kernel
@@ -114,13 +114,12 @@ def _settle(votes: Array, index: Array, free: Array, station: Array) -> None:
     for number in _cells_near(index, station, REACH_PX + REACH_PER_RADIUS * radius + 1).flat:
         if number < 0 or not free[number]:
             continue
-        vote = votes[number]
-        along, across, turn = _compare(vote, station, cos, sin)
+        along, across, turn = _compare(votes, number, station, cos, sin)
         if abs(along) > STEP_PX or abs(turn) > 0.7:
             continue
-        growth = math.log((vote[HALF_WIDTH] + 0.5) / (radius + 0.5))
+        growth = math.log((votes[number, HALF_WIDTH] + 0.5) / (radius + 0.5))
         misfit = (across / (1.5 + 0.4 * radius)) ** 2 + (turn / 0.28) ** 2 + (growth / 0.35) ** 2
-        agreement = vote[SUPPORT] * math.exp(-0.5 * misfit)
+        agreement = votes[number, SUPPORT] * math.exp(-0.5 * misfit)
         weight = agreement**2
         total += weight
         shift += weight * (across - along * turn)
@@ -142,7 +141,7 @@ def _claim(votes: Array, index: Array, free: Array, station: Array) -> None:
     cos, sin, radius = math.cos(station[ANGLE]), math.sin(station[ANGLE]), station[HALF_WIDTH]
     for number in _cells_near(index, station, 1.5 * REACH_PX + radius).flat:
         if number >= 0 and free[number]:
-            along, across, turn = _compare(votes[number], station, cos, sin)
+            along, across, turn = _compare(votes, number, station, cos, sin)
             alike = abs(turn) < 0.35 and votes[number, HALF_WIDTH] > 0.35 * radius
             if alike and abs(along) <= STEP_PX and abs(across) < 1.0 + radius:
                 free[number] = False

@@ -26,18 +26,32 @@ def find_tubes(maps: Array, size_wh: tuple[int, int], min_score: float) -> list[
     lines = sorted(follow_lines(maps, size_wh), key=lambda line: -line[:, SUPPORT].sum())[:_MAX_PIECES]
     tubes = []
     for line in _joined(maps, lines):
-        support = line[:, SUPPORT]
-        length_px = STEP_PX * support.sum()
-        sureness = (support**2).sum() / support.sum()
-        score = sureness * length_px / (length_px + _HALF_SCORE_LENGTH_PX + line[:, HALF_WIDTH].mean())
+        score = _score(line)
         if score < min_score:
             continue
-        chances = 1 / (1 + np.exp(-np.clip(mask_logits(maps, line), -20, 20)))
-        branch, trunk = chances.sum(axis=0)
-        if branch >= trunk:
+        is_trunk = _is_trunk(mask_logits(maps, line))
+        if not is_trunk:
             line = _run_into_trunk(maps, _reversed(_run_into_trunk(maps, line)))
-        tubes.append(Tube(line, bool(trunk > branch), float(score)))
+        tubes.append(Tube(line, is_trunk, score))
     return tubes
+
+
+@kernel
+def _score(line: Array) -> float:
+    """From 0 to 1, growing with the strength of the votes and with the line's length."""
+    support = square = half_width = 0.0
+    for station in line:
+        support, square = support + station[SUPPORT], square + station[SUPPORT] ** 2
+        half_width += station[HALF_WIDTH] / len(line)
+    return STEP_PX * square / (STEP_PX * support + _HALF_SCORE_LENGTH_PX + half_width)
+
+
+@kernel
+def _is_trunk(logits: Array) -> bool:
+    lead = 0.0
+    for branch, trunk in logits:
+        lead += 1 / (1 + math.exp(-trunk)) - 1 / (1 + math.exp(-branch))
+    return lead > 0
 
 
 def _reversed(line: Array) -> Array:
@@ -46,21 +60,33 @@ def _reversed(line: Array) -> Array:
     return turned
 
 
-def _end(line: Array) -> tuple[float, ...]:
+@kernel
+def _end(line: Array) -> tuple[float, float, float, float, float]:
     """The last point of a line, with the heading and radius of its last stretch, and its length."""
-    tail = line[-_END_STEPS:]
-    weights = tail[:, SUPPORT] + 1e-3
-    angle, radius = weights @ tail[:, ANGLE:SUPPORT] / weights.sum()
-    return line[-1, X], line[-1, Y], angle, radius, len(line) * STEP_PX
+    total = angle = radius = 0.0
+    for station in line[-_END_STEPS:]:
+        weight = station[SUPPORT] + 1e-3
+        total += weight
+        angle, radius = angle + weight * station[ANGLE], radius + weight * station[HALF_WIDTH]
+    return line[-1, X], line[-1, Y], angle / total, radius / total, len(line) * STEP_PX
+
+
+@kernel
+def _ahead(line: Array) -> Array:
+    """Stations that run straight on from the line's end."""
+    x, y, angle, radius, _ = _end(line)
+    stations = np.ones((_TRUNK_SEARCH_STEPS + 1, line.shape[1]))
+    for step, station in enumerate(stations):
+        station[X], station[Y] = x + STEP_PX * step * math.cos(angle), y + STEP_PX * step * math.sin(angle)
+        station[ANGLE], station[HALF_WIDTH] = angle, radius
+    return stations
 
 
 def _run_into_trunk(maps: Array, line: Array) -> Array:
     """The line, carried on to a trunk that lies just ahead: votes fade in the shade of a junction."""
-    x, y, angle, radius, _ = _end(line)
-    ahead = np.tile((x, y, angle, radius, 1.0), (_TRUNK_SEARCH_STEPS + 1, 1))
-    ahead[:, :2] += STEP_PX * np.arange(len(ahead))[:, None] * (math.cos(angle), math.sin(angle))
-    first_hit = np.argmax(mask_logits(maps, ahead)[:, 1] > 0)
-    return np.concatenate([line, ahead[1:first_hit]])
+    ahead = _ahead(line)
+    first_hit = (mask_logits(maps, ahead)[:, 1] > 0).argmax()
+    return np.concatenate([line, ahead[1:first_hit]]) if first_hit > 1 else line
 
 
 def _bridge(before: Array, after: Array) -> Array:
@@ -73,43 +99,60 @@ def _bridge(before: Array, after: Array) -> Array:
     return stations
 
 
+@kernel
 def _join_costs(ends: Array) -> Array:
-    """(n, n) misfit of joining each two ends; under 1 means that they continue each other."""
-    x, y, angle, radius, length = ends.T
-    dx, dy = x - x[:, None], y - y[:, None]
-    cos, sin = np.cos(angle)[:, None], np.sin(angle)[:, None]
-    ahead, aside = dx * cos + dy * sin, dy * cos - dx * sin
-    gap, thickness = np.hypot(dx, dy), (radius + radius[:, None]) / 2
-    bend = np.abs((angle - angle[:, None]) % math.tau - math.pi)
-    # On an arc, each end sees the other on opposite sides, so that only a sideways step is left.
-    step = np.abs(aside + aside.T) / 2
-    allowed_gap = np.minimum(MAX_GAP_PX + 2 * thickness, 10 + 1.5 * np.minimum(length, length[:, None]))
-    costs = (
-        (step / (1.5 + 0.7 * thickness + 0.08 * gap)) ** 2
-        + (bend / 0.55) ** 2
-        + (np.log((radius + 0.5) / (radius[:, None] + 0.5)) / 0.55) ** 2
-        + 0.7 * (gap / allowed_gap) ** 2
-    )
-    return np.where(np.minimum(ahead, ahead.T) > -2 * STEP_PX - thickness, costs, np.inf)
+    """(n, n), above the diagonal: the misfit of joining two ends. Under 1, they continue each other."""
+    costs = np.full((len(ends), len(ends)), np.inf, np.float32)
+    for other in range(len(ends)):
+        other_x, other_y, other_angle, other_radius, other_length = ends[other]
+        for one in range(other):
+            x, y, angle, radius, length = ends[one]
+            dx, dy, thickness = other_x - x, other_y - y, (radius + other_radius) / 2
+            gap = math.sqrt(dx * dx + dy * dy)
+            allowed_gap = min(MAX_GAP_PX + 2 * thickness, 10 + 1.5 * min(length, other_length))
+            if gap > 1.5 * allowed_gap:
+                continue
+            cos, sin = math.cos(angle), math.sin(angle)
+            other_cos, other_sin = math.cos(other_angle), math.sin(other_angle)
+            if min(dx * cos + dy * sin, -dx * other_cos - dy * other_sin) <= -2 * STEP_PX - thickness:
+                continue
+            # On an arc, each end sees the other on opposite sides, so that only a sideways step is left.
+            step = (dy * (cos - other_cos) - dx * (sin - other_sin)) / 2
+            costs[one, other] = (
+                (step / (1.5 + 0.7 * thickness + 0.08 * gap)) ** 2
+                + (((other_angle - angle) % math.tau - math.pi) / 0.55) ** 2
+                + (math.log((other_radius + 0.5) / (radius + 0.5)) / 0.55) ** 2
+                + 0.7 * (gap / allowed_gap) ** 2
+            )
+    return costs
 
 
 @kernel
-def _contacts(stations: Array, starts: Array) -> Array:
-    """Flags the stations at which two lines come closest, if they touch there at a shallow angle."""
+def _contacts(stations: Array, starts: Array, lows: Array, highs: Array) -> Array:
+    """Flags the stations at which two lines come closest, if they touch there at a shallow angle.
+
+    `lows` and `highs` are the corners of a box around each line.
+    """
     flags = np.zeros(len(stations), np.bool_)
+    x, y, angle, radius = stations[:, X], stations[:, Y], stations[:, ANGLE], stations[:, HALF_WIDTH]
     for one in range(len(starts) - 1):
         for other in range(one):
-            least, closest = 0.0, (0, 0)
-            for i in range(starts[one], starts[one + 1]):
-                j = starts[other]
+            if max(lows[one, 0] - highs[other, 0], lows[other, 0] - highs[one, 0]) > 0:
+                continue
+            if max(lows[one, 1] - highs[other, 1], lows[other, 1] - highs[one, 1]) > 0:
+                continue
+            least, closest, i = 0.0, (0, 0), starts[one]
+            while i < starts[one + 1]:
+                j, clearest = starts[other], np.inf
                 while j < starts[other + 1]:
-                    a, b = stations[i], stations[j]
-                    apart = math.sqrt((a[X] - b[X]) ** 2 + (a[Y] - b[Y]) ** 2)
-                    clearance = apart - a[HALF_WIDTH] - b[HALF_WIDTH] - STEP_PX
-                    alike = 0.5 < a[HALF_WIDTH] / b[HALF_WIDTH] < 2
-                    if clearance < least and alike and abs(math.sin(a[ANGLE] - b[ANGLE])) < _SHALLOW_SINE:
+                    apart = math.sqrt((x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
+                    clearance = apart - radius[i] - radius[j] - STEP_PX
+                    alike = clearance < least and 0.5 < radius[i] / radius[j] < 2
+                    if alike and abs(math.sin(angle[i] - angle[j])) < _SHALLOW_SINE:
                         least, closest = clearance, (i, j)
                     j += max(1, int(clearance / (2 * STEP_PX)))
+                    clearest = min(clearest, clearance)
+                i += max(1, int(clearest / (4 * STEP_PX)))
             if least < 0:
                 flags[closest[0]] = flags[closest[1]] = True
     return flags
@@ -121,12 +164,18 @@ def _cut_at_contacts(lines: list[Array]) -> tuple[list[Array], list[int]]:
     A walk sees only a few pixels ahead, so at a narrow fork or crossing it may take the wrong arm.
     """
     starts = np.cumsum([0, *map(len, lines)])
-    contacts = _contacts(np.concatenate(lines), starts)
+    stations = np.concatenate(lines)
+    places, reach = stations[:, :2], stations[:, [HALF_WIDTH]] + STEP_PX / 2
+    lows, highs = (
+        np.minimum.reduceat(places - reach, starts[:-1]),
+        np.maximum.reduceat(places + reach, starts[:-1]),
+    )
+    contacts = _contacts(stations, starts, lows, highs)
     pieces: list[Array] = []
     continuing = []
     for line, start in zip(lines, starts, strict=False):
         first = 0
-        for at in np.flatnonzero(contacts[start : start + len(line)]).tolist():
+        for at in contacts[start : start + len(line)].nonzero()[0].tolist():
             if first + _MIN_PIECE_STEPS <= at <= len(line) - _MIN_PIECE_STEPS:
                 pieces.append(line[first : at - _CONTACT_STEPS])
                 continuing.append(len(pieces))
@@ -145,12 +194,12 @@ def _joined(maps: Array, lines: list[Array]) -> list[Array]:
     lines, continuing = _cut_at_contacts(lines)
     # Entry i runs towards end i, and i ^ 1 is the same line the other way.
     towards = [way for line in lines for way in (_reversed(line), line)]
-    costs = _join_costs(np.array([_end(way) for way in towards], np.float32))
+    costs = _join_costs(np.array([_end(way) for way in towards]))
     for piece in continuing:
         costs[2 * piece - 1, 2 * piece] = min(_REJOIN_COST, _REJOIN_GAIN * costs[2 * piece - 1, 2 * piece])
     partner: dict[int, int] = {}
     far_end = [end ^ 1 for end in range(len(towards))]
-    pairs = np.argwhere(np.triu(costs < 1, 1))
+    pairs = np.argwhere(costs < 1)
     for one, other in pairs[np.argsort(costs[tuple(pairs.T)])].tolist():
         if one in partner or other in partner or far_end[one] == other:
             continue
