@@ -2,23 +2,25 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from toolkit.base import defaults
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.records import SPLITS
 from toolkit.positioning.settings import FusionSettings, Sampling
-from toolkit.stereo.matcher import DEFAULT_MATCHER
+from toolkit.stereo.matcher import DEFAULT_MATCHER, Matcher, build_matcher
+from toolkit.stereo.sgbm import with_preprocessing
 
 LABELS = "labels"  # the segmentor's name where the labelled outlines stand in for one
 TRACE = "trace"
+STEREO_TASKS = ("stereo", "joint")  # whose finished runs are matchers
 
 
-class _Strict(BaseModel):
+class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class MatcherChoice(_Strict):
+class MatcherChoice(Strict):
     """A matcher's name, run folder or weights file, and for SGBM its pre-processing."""
 
     stereo: str
@@ -28,8 +30,16 @@ class MatcherChoice(_Strict):
     def name(self) -> str:
         return self.stereo if self.preprocess is None else f"{self.stereo} ({self.preprocess})"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_name(cls, value: object) -> object:
+        return {"stereo": value} if isinstance(value, str) else value
 
-class FusionChoice(_Strict):
+    def build(self) -> Matcher:
+        return with_preprocessing(build_matcher(self.stereo), self.preprocess)
+
+
+class FusionChoice(Strict):
     """`FusionSettings`, with null for no MAD filter."""
 
     sampling: Sampling = FusionSettings.sampling
@@ -51,7 +61,7 @@ FUSIONS = {
 }
 
 
-class Protocol(_Strict):
+class Protocol(Strict):
     """Every segmentor is run with the tracer, and with every matcher and fusion.
 
     Attributes:
@@ -73,12 +83,14 @@ class Protocol(_Strict):
     reach_m: Annotated[float, Field(gt=0)] = defaults.REACH_M
     seed: Annotated[int, Field(ge=0)] = 0
 
-    @field_validator("matchers", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _plain_names(cls, value: object) -> object:
-        if not isinstance(value, list):
-            return value
-        return [{"stereo": entry} if isinstance(entry, str) else entry for entry in value]
+    def _whole_pipeline(cls, value: object) -> object:
+        if isinstance(value, dict) and value.get("stage") == "stereo":
+            raise ToolkitError(
+                "This protocol scores matchers alone: run `bt evaluate stereo --protocol FILE`."
+            )
+        return value
 
     @property
     def splits(self) -> tuple[str, ...]:

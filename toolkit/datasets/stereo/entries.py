@@ -14,6 +14,7 @@ from toolkit.camera.pair import read_views, rectify_pair
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.embedded import is_simulated
 from toolkit.datasets.ingest import companions
+from toolkit.datasets.ingest.layout import stated_distance_m
 from toolkit.datasets.records import Reference, Split
 from toolkit.datasets.references import branch_outlines, branch_references, owners, reference_from_disparity
 from toolkit.datasets.stereo.sample import StereoSample
@@ -56,7 +57,7 @@ class FileEntry:
     @property
     def set_distance_m(self) -> float | None:
         truth = companions.read_truth(self.left)
-        return truth.nominal_m if truth else None
+        return truth.nominal_m if truth else stated_distance_m(self.root, self.left)
 
     def read(self) -> StereoSample:
         left, right, rig = _rectified(self.name, *read_views(self.left, self.right), self._rig())

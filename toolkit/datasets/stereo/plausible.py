@@ -17,41 +17,46 @@ _FACTORS = np.concatenate([_STEPS, 1 / _STEPS, 1.04 ** np.r_[-17:-1, 2:18], [4 /
 _FACTORS = np.concatenate([[1, -1], _FACTORS, -_STEPS, -1 / _STEPS])
 _MIN_LEAD = 0.2  # of mean correlation, by which another factor must win
 _MIN_CORRELATION = 0.25
+_CLEAR_CORRELATION = 0.5
 _MIN_TEXTURE = 4.0  # grey levels between a pixel's two neighbours
 
 
-def check_disparity(sample: StereoSample) -> None:
-    """Raises where the views contradict the sample's map. Too little truth or texture proves nothing."""
-    if sample.disparity_px is None:
-        return
-    scores = _correlations(sample, sample.disparity_px)
+def check_disparity(sample: StereoSample) -> bool | None:
+    """Raises where another scale or sign fits the views clearly better than the sample's own map.
+
+    Otherwise says whether the map fits, or None where there is too little truth or texture to tell.
+    """
+    scores = None if sample.disparity_px is None else _correlations(sample, sample.disparity_px)
     if scores is None:
-        return
+        return None
     best = int(scores.argmax())
     factor, found, given = _FACTORS[best], scores[best], scores[0]
-    if found >= max(given + _MIN_LEAD, _MIN_CORRELATION):
-        if factor < 0:
-            fault = "sign" if factor == -1 else "sign and scale"
-            fix = "Disparity is x_left - x_right: negate the maps, or check that the views are not swapped."
-        else:
-            fault, fix = "scale", "Check --disparity-scale, and scale the maps' values if you resized them."
-        raise ToolkitError(
-            f"{sample.name}: the true disparity has an implausible {fault}. The views correlate by "
-            f"{given:.2f} as it is, and by {found:.2f} at {factor:.3g} times it. {fix}"
-        )
-    if given < _MIN_CORRELATION:
-        low, high = np.nanmin(sample.disparity_px), np.nanmax(sample.disparity_px)
-        raise ToolkitError(
-            f"{sample.name}: the true disparity ({low:.3g} to {high:.3g} px) has an implausible scale or "
-            f"sign: the views correlate by only {given:.2f} along it. Check that it is the left view's, in "
-            "pixels and not depth, and that the views are rectified and not swapped."
-        )
+    if found < max(given + _MIN_LEAD, _CLEAR_CORRELATION):
+        return bool(given >= _MIN_CORRELATION)
+    if factor < 0:
+        fault = "sign" if factor == -1 else "sign and scale"
+        fix = "Disparity is x_left - x_right: negate the maps, or check that the views are not swapped."
+    else:
+        fault, fix = "scale", "Check --disparity-scale, and scale the maps' values if you resized them."
+    raise ToolkitError(
+        f"{sample.name}: the true disparity has an implausible {fault}. The views correlate by "
+        f"{given:.2f} as it is, and by {found:.2f} at {factor:.3g} times it. {fix}"
+    )
 
 
 def check_some(samples: Sequence[StereoSample], count: int = 8) -> None:
-    """`check_disparity` on a few samples spread over a set, before slow work starts."""
+    """`check_disparity` on a few samples spread over a set. Also raises where most fit at no scale."""
+    verdicts = {}
     for index in np.unique(np.linspace(0, len(samples) - 1, min(count, len(samples))).astype(int)):
-        check_disparity(samples[int(index)])
+        sample = samples[int(index)]
+        verdicts[sample.name] = check_disparity(sample)
+    misfits = [name for name, fits in verdicts.items() if fits is False]
+    if len(misfits) > list(verdicts.values()).count(True):
+        raise ToolkitError(
+            f"{', '.join(misfits[:3])}: the true disparity has an implausible scale or sign, since the views "
+            "do not match along it. Check that it is the left view's, in pixels and not depth, and that the "
+            "views are rectified and not swapped."
+        )
 
 
 def _correlations(sample: StereoSample, disparity_px: Array) -> Array | None:

@@ -11,7 +11,7 @@ from typing import overload
 
 from toolkit.base import defaults
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.embedded import embedded_dataset, embedded_path, resolve_dataset
+from toolkit.datasets.embedded import embedded_path, resolve_dataset
 from toolkit.datasets.records import SPLITS, Split, SplitRule
 from toolkit.datasets.stereo.entries import Entry, FileEntry, StoredEntry
 from toolkit.datasets.stereo.layouts import find_entries
@@ -90,17 +90,23 @@ def open_stereo_set(
     """
     if split not in (*SPLITS, "all"):
         raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)} and all.")
+    return open_whole_set(source, SPLITS if split == "all" else (split,), disparity_scale).of_split(split)
+
+
+def open_whole_set(
+    source: Path | str | None, needed: Sequence[str] = SPLITS, disparity_scale: float | None = None
+) -> StereoSet:
+    """All pairs of a set. Of the simulated one, only the `needed` splits are sure to have been made."""
     if disparity_scale is not None and not (isfinite(disparity_scale) and disparity_scale):
         raise ToolkitError(f"A disparity scale cannot be {disparity_scale}: give one such as 256.")
     path = None if source is None else locate_set(source)
     if path is None or path == embedded_path() or Dataset.exists(path):
         if disparity_scale is not None:
             raise ToolkitError("Our data sets hold disparity in pixels: leave out --disparity-scale.")
-        wanted = SPLITS if split == "all" else (split,)
-        dataset = embedded_dataset(wanted) if path == embedded_path() else resolve_dataset(path, wanted)
+        dataset = resolve_dataset(path, needed)
         pairs = [pair for pair in dataset.assign_splits() if pair.is_stereo]
         splits = tuple(pair.split or "train" for pair in pairs)
-        return StereoSet(dataset.path, tuple(map(StoredEntry, pairs)), splits, dataset).of_split(split)
+        return StereoSet(dataset.path, tuple(map(StoredEntry, pairs)), splits, dataset)
     entries = find_entries(path.resolve())
     if not entries:
         raise ToolkitError(
@@ -109,7 +115,7 @@ def open_stereo_set(
         )
     if disparity_scale is not None:
         entries = [replace(entry, scale=disparity_scale) for entry in entries]
-    return StereoSet(path, tuple(entries), _choose_splits(entries)).of_split(split)
+    return StereoSet(path, tuple(entries), _choose_splits(entries))
 
 
 def locate_set(source: Path | str) -> Path:

@@ -39,7 +39,7 @@ def photo(pair: StereoPair, outline: Outline) -> dict[str, Any]:
     box = crop_box(outline, pair.rig.size_wh)
     return {
         "box": box,
-        "image": _data_uri(_cropped(pair.left, box, cv2.INTER_AREA)),
+        "image": data_uri(cropped(pair.left, box, cv2.INTER_AREA)),
         "path": svg_path(outline),
     }
 
@@ -52,11 +52,11 @@ def depth_view(
     depths_m = dense_map.samples(outline, FusionSettings("polygon")).depth_m
     middle_m = samples.distance_m or 1.5
     low, high = middle_m * (1 - _DEPTH_SPAN), middle_m * (1 + _DEPTH_SPAN)
-    disparity = _cropped(dense_map.disparity_px, crop_box(outline, pair.rig.size_wh), cv2.INTER_NEAREST)
+    disparity = cropped(dense_map.disparity_px, crop_box(outline, pair.rig.size_wh), cv2.INTER_NEAREST)
     counts, edges = np.histogram(depths_m[np.isfinite(depths_m)], _BINS, (low, high))
     stride = len(samples.kept) // (4 * _MAX_POINTS) + 1
     return {
-        "image": _data_uri(scaled_picture(pair.rig.depth_m(disparity), low, high, "m", near_is_low=True)),
+        "image": data_uri(scaled_picture(pair.rig.depth_m(disparity), low, high, "m", near_is_low=True)),
         "kept": _dots(samples.xy_px[samples.kept][::stride]),
         "rejected": _dots(samples.xy_px[~samples.kept][::stride]),
         "bins_m": ((edges[1:] + edges[:-1]) / 2).round(4).tolist(),
@@ -89,12 +89,12 @@ def _dots(xy_px: Array) -> str:
     return "".join(f"M{x}.5,{y}.5h0" for x, y in xy_px.tolist())
 
 
-def _cropped(image: Array, box: Box, interpolation: int) -> Array:
+def cropped(image: Array, box: Box, interpolation: int) -> Array:
     left, top, width, height = box
     scale = min(_PICTURE_WH[0] / width, _PICTURE_WH[1] / height)
     size_wh = max(round(width * scale), 1), max(round(height * scale), 1)
     return cv2.resize(image[top : top + height, left : left + width], size_wh, interpolation=interpolation)
 
 
-def _data_uri(image_rgb: Array) -> str:
+def data_uri(image_rgb: Array) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(encode_image(image_rgb, ".jpg")).decode()

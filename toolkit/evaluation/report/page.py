@@ -2,16 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from plotly.offline import get_plotlyjs
 
 from toolkit.evaluation.branch_errors import Row
+from toolkit.evaluation.flights import figures
 from toolkit.evaluation.measure import PairResult
 from toolkit.evaluation.protocol import LABELS, TRACE
+from toolkit.evaluation.report.template import pipeline_name, render
 from toolkit.evaluation.summary import Pipeline, pipeline_of
 from toolkit.positioning.branch import REASONS
 
@@ -32,17 +31,11 @@ def render_report(results: dict[str, Any], outcomes: Sequence[PairResult]) -> st
     main = {pipeline: group for pipeline, group in rows.items() if pipeline[2] in shown}
     examples = _examples(main, by_name)
     scenes = _scenes(outcomes)
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"num": _number, "pipeline": pipeline_name}
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         results=results,
         labels=LABELS,
+        flight_figures=figures(results["flights"]) if "flights" in results else [],
         overall=[line for line in results["summary"] if line["set_distance_m"] is None],
         distances=sorted({line["set_distance_m"] for line in results["summary"]} - {None}),
         origins=_origins(rows),
@@ -56,16 +49,7 @@ def render_report(results: dict[str, Any], outcomes: Sequence[PairResult]) -> st
             "histograms": [_histogram(example) for example in examples],
             "scenes": [scene.solids for scene in scenes],
         },
-        plotly=get_plotlyjs(),
     )
-
-
-def pipeline_name(pipeline: Pipeline) -> str:
-    return " + ".join(part for part in pipeline if part)
-
-
-def _number(value: float | None, pattern: str = ".1f") -> str:
-    return "\N{EN DASH}" if value is None else format(value, pattern)
 
 
 def _origins(rows: dict[Pipeline, list[Row]]) -> dict[str, float]:
