@@ -32,7 +32,9 @@ def disparity(
     max_disparity: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help="The largest disparity.  [default: from --calib, or 1/4 of the width]"
+            min=1,
+            metavar="N",
+            help="The largest disparity.  [default: a network's own, from --calib, or 1/4 of the width]",
         ),
     ] = None,
     nearest: NearestOption = defaults.NEAREST_M,
@@ -51,6 +53,7 @@ def disparity(
     from toolkit.camera.calibration import read_calibration
     from toolkit.camera.pair import prepare_pair, read_views
     from toolkit.camera.rig import zed_mini
+    from toolkit.stereo.learned import LearnedMatcher
     from toolkit.stereo.matcher import build_matcher
     from toolkit.stereo.pictures import stage_pictures
     from toolkit.stereo.sgbm import with_preprocessing
@@ -67,7 +70,11 @@ def disparity(
     rig = read_calibration(calib) if calib else zed_mini(views[0].shape[1::-1])
     pair = prepare_pair(*views, rig.as_rectified() if rectified else rig)
     range_px = search_range_px(pair.rig, nearest if calib else None, max_disparity)
-    results = run_stages(matcher, pair, range_px)
+    if max_disparity and isinstance(matcher, LearnedMatcher):
+        matcher.limit(int(range_px[1]))
+    results = run_stages(matcher, pair, range_px) if stages else {"disparity": matcher(pair, range_px)}
+    if isinstance(matcher, LearnedMatcher):
+        range_px = (0.0, float(min(max_disparity or np.inf, matcher.max_disparity_px or pair.rig.size_wh[0])))
     last, disparity_px = list(results.items())[-1]
     known = float(np.isfinite(disparity_px).mean())
     if not known:

@@ -12,11 +12,18 @@ LeftArgument = Annotated[Path, typer.Argument(help="The left view, or both side 
 RightArgument = Annotated[Path | None, typer.Argument(help="The right view.")]
 StereoOption = Annotated[
     str | None,
-    typer.Option("--stereo", metavar="MATCHER", help="A dense matcher, such as sgbm-wls (the paper's)."),
+    typer.Option(
+        "--stereo",
+        metavar="MATCHER",
+        help="A dense matcher: a name such as sgbm-wls (the paper's), a run folder, a checkpoint or "
+        "NETWORK:CHECKPOINT, an .onnx file, or a .yaml recipe.",
+    ),
 ]
 PreprocessOption = Annotated[
     str | None,
-    typer.Option("--preprocess", metavar="NAME", help="Before SGBM: none, denoise, equalise or both."),
+    typer.Option(
+        "--preprocess", metavar="NAME", help="Before a classical matcher: none, denoise, equalise or both."
+    ),
 ]
 NearestOption = Annotated[
     float, typer.Option("--nearest", metavar="M", help="The nearest distance to search, in metres.")

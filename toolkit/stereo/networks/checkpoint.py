@@ -63,14 +63,23 @@ class Checkpoint:
     def _psmnet_quirks(self) -> dict[str, Any]:
         """PyTorch stopped aligning corners in 0.4.0, counts batches since 0.4.1, and zips since 1.6."""
         stem = self.path.stem.lower()
-        if stem.endswith("-ns"):
-            return {"max_disparity_px": 256}
+        raw = self._trained_on_raw_pixels()
+        if raw or stem.endswith("-ns"):
+            return {"max_disparity_px": 256, "normalise": not raw}
         counts = any(key.endswith(COUNTER) for key in self.tensors)
         if counts and (stem not in _PSMNET_2018 or zipfile.is_zipfile(self.path)):
             return {}
         # Of the authors' two scripts, only the one for KITTI saves a test loss.
         scene_flow = "train_loss" in self.extras and "test_loss" not in self.extras
         return {"align_corners": True, "scale": _PSMNET_2018.get(stem, 1.17 if scene_flow else 1.0)}
+
+    def _trained_on_raw_pixels(self) -> bool:
+        """The first batch norm remembers: 27 inputs of unit variance cannot make it 100 times the gain."""
+        weight = self.tensors.get("feature_extraction.firstconv.0.0.weight")
+        variance = self.tensors.get("feature_extraction.firstconv.0.1.running_var")
+        if weight is None or variance is None:
+            return False
+        return bool(variance.float().sum() > 100 * weight.float().square().sum())
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -68,6 +68,8 @@ class MobileStereoNet3d(_MobileStereoNet):
 class MobileStereoNet2d(_MobileStereoNet):
     """Disparities are channels here, so trained weights fix the range."""
 
+    fixed_range = True
+
     def __init__(self, max_disparity_px: int = 192) -> None:
         super().__init__(max_disparity_px)
         self.feature_extraction = Backbone(_blocks(2, 3, 32, 32, 32, stride=2, relus=3))

@@ -3,11 +3,12 @@
 import torch
 from pydantic import PositiveFloat
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, batch_norm, interpolate
+from torch.nn.functional import avg_pool2d, batch_norm, interpolate, pad
 
+from toolkit.stereo.networks.base import Margins
 from toolkit.stereo.networks.blocks import conv_bn, conv_bn_relu, conv_pair, relu, score_head, up_bn
 from toolkit.stereo.networks.features import Backbone, narrowing, on_both
-from toolkit.stereo.networks.lean import Chain, in_bands
+from toolkit.stereo.networks.lean import Chain, channels_last, in_bands
 from toolkit.stereo.networks.volumes import VOLUME_ROWS, VolumeNetwork, concat_volume
 
 _MIN_BATCH_VALUES = 16
@@ -78,20 +79,30 @@ class PsmNet(VolumeNetwork):
     Args:
         align_corners: enlarge as PyTorch did before 0.4, which the weights of 2018 need.
         scale: a factor on the disparity, which the Scene Flow weights of 2018 need.
+        normalise: false takes pixels from 0 to 255 as they are, as the NeRF-supervised weights do.
     """
 
     head_weights = (0.5, 0.7, 1.0)
 
     def __init__(
-        self, max_disparity_px: int = 192, align_corners: bool = False, scale: PositiveFloat = 1.0
+        self,
+        max_disparity_px: int = 192,
+        align_corners: bool = False,
+        scale: PositiveFloat = 1.0,
+        normalise: bool = True,
     ) -> None:
         super().__init__(max_disparity_px)
         self.align_corners = align_corners
-        self._scale = scale
+        self._scale, self._normalise = scale, normalise
         self.feature_extraction = _PyramidFeatures(align_corners)
         self.dres0, self.dres1 = conv_pair(64, last_relu=True), conv_pair(32, last_relu=False)
         self.dres2, self.dres3, self.dres4 = (_LinkedHourglass() for _ in range(3))
         self.classif1, self.classif2, self.classif3 = (score_head() for _ in range(3))
+
+    def prepare(self, view: Tensor, margins: Margins) -> Tensor:
+        return (
+            super().prepare(view, margins) if self._normalise else channels_last(pad(view.float(), margins))
+        )
 
     def estimate(self, left: Tensor, right: Tensor) -> list[Tensor]:
         features = on_both(self, self.feature_extraction, left, right)

@@ -1,5 +1,7 @@
 """Cost volumes, (N, C, levels, H, W), and the way from their scores to disparity."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
@@ -60,9 +62,14 @@ class VolumeNetwork(StereoNetwork):
     """A network with a cost volume at a quarter of the size. Its range is rounded up to 16 px."""
 
     align_corners = False
+    fixed_range: ClassVar[bool] = False  # whether trained weights allow no other
 
     def __init__(self, max_disparity_px: int = 192) -> None:
-        super().__init__(max_disparity_px + -max_disparity_px % 16)
+        super().__init__(max_disparity_px)
+        self.set_range(max_disparity_px)
+
+    def set_range(self, max_disparity_px: int) -> None:
+        self.max_disparity_px = max_disparity_px + -max_disparity_px % 16
 
     @property
     def levels(self) -> int:
