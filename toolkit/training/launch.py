@@ -53,7 +53,7 @@ def train_run(
         raise ToolkitError(
             f"Another process is training in {run.folder}: wait for it, or give another --out."
         ) from None
-    if isinstance(data, Dataset):
+    if Dataset.exists(data.path):
         link_run(run, data)
     return run
 

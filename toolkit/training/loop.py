@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from statistics import fmean
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import lightning
 import torch
@@ -23,6 +23,7 @@ from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.training.job import Job
 
+Value = TypeVar("Value")
 Precision = Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
 
 LAST_NAME = "last.ckpt"
@@ -93,6 +94,13 @@ class TrainingModule(lightning.LightningModule):
         if self.trainer.is_global_zero:
             note(f"{self.settings.model}, epoch {self.current_epoch + 1}: {text}")
 
+    def from_all(self, value: Value) -> list[Value]:
+        """Every process's `value`."""
+        values = [value] * self.trainer.world_size
+        if len(values) > 1:
+            torch.distributed.all_gather_object(values, value)
+        return values
+
     def show(self, name: str, image_rgb: Array) -> None:
         """Put an (H, W, 3) uint8 picture in TensorBoard."""
         assert isinstance(self.logger, TensorBoardLogger)
@@ -107,7 +115,7 @@ class TrainingModule(lightning.LightningModule):
         return DataLoader(self.val_data(), num_workers=self._workers())
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        rate = self.learning_rate * self.rate_factor(self._progress())
+        rate = self.learning_rate * self.rate_factor(self.progress())
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate
 
@@ -124,7 +132,7 @@ class TrainingModule(lightning.LightningModule):
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
-        done = self._progress()
+        done = self.progress()
         if monotonic() - self._reported > _REPORT_EVERY_S:
             self.report(f"step {self.global_step}, {done:.0%} done, training loss {fmean(self._recent):.3f}")
             self._recent.clear()
@@ -155,16 +163,14 @@ class TrainingModule(lightning.LightningModule):
         self.report(f"validation {listed}{', the best so far' * better}")
 
     def _mean_scores(self) -> dict[str, float]:
-        shares, self._scores = [self._scores] * self.trainer.world_size, []
-        if len(shares) > 1:
-            torch.distributed.all_gather_object(shares, shares[0])
+        shares, self._scores = self.from_all(self._scores), []
         columns = defaultdict(list)
         for scores in (scores for share in shares for scores in share):
             for name, score in scores.items():
                 columns[name] += [] if math.isnan(score) else [score]
         return {name: fmean(column) if column else math.nan for name, column in columns.items()}
 
-    def _progress(self) -> float:
+    def progress(self) -> float:
         """The share of the budget that is spent. All processes agree on it, and so on the learning rate."""
         if self.settings.minutes:
             spent = min(1.0, self.timer.time_elapsed() / (60 * self.settings.minutes))
@@ -186,7 +192,7 @@ class TrainingModule(lightning.LightningModule):
 def fit(module: TrainingModule) -> None:
     """Train to the end of the budget, from `last.ckpt` if the job's folder has one."""
     settings, last = module.settings, module.job.folder / LAST_NAME
-    gpus = _gpus(settings.device)
+    gpus = chosen_gpus(settings.device)
     devices = len(gpus) or settings.cpu_processes
     precision = module.precision
     if precision == "auto":
@@ -217,7 +223,7 @@ def fit(module: TrainingModule) -> None:
         trainer.fit(module, ckpt_path=last if last.is_file() else None, weights_only=True)
 
 
-def _gpus(device: str | None) -> list[int]:
+def chosen_gpus(device: str | None) -> list[int]:
     """The GPUs to use; none means the processor."""
     present = torch.cuda.device_count()
     if device is None or device.startswith("cpu"):

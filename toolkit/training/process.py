@@ -31,7 +31,7 @@ def main(run: Run) -> int:
 
 def _explain(error: Exception, run: Run) -> str:
     if isinstance(error, ToolkitError):
-        return str(error)
+        return str(error).rpartition("ToolkitError: ")[2].strip()  # a loader's worker adds its traceback
     if is_out_of_memory(error):
         return f"Training {run.model} ran out of memory. {MEMORY_FIX}"
     log = run.folder / "traceback.txt"

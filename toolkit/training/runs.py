@@ -14,7 +14,6 @@ from pydantic import BaseModel
 
 from toolkit.base import defaults, files
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.store import Dataset
 from toolkit.training.settings import TrainSettings
 
 RECORD_NAME = "run.json"
@@ -119,7 +118,7 @@ def plan_run(task: str, settings: TrainSettings, data: TrainingData, out: Path |
     return Run(out, wanted)
 
 
-def link_run(run: Run, dataset: Dataset) -> None:
+def link_run(run: Run, dataset: TrainingData) -> None:
     """Note the run in its data set, so that it is found wherever it lies."""
     folder = run.folder.resolve()
     name = f"{hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]}.json"
@@ -148,9 +147,7 @@ def finished_runs(dataset: TrainingData, task: str = "seg") -> list[Run]:
 def _obstacle(folder: Path, wanted: RunRecord) -> str | None:
     """Why `folder` cannot take the wanted run, if it cannot."""
     if not (folder / RECORD_NAME).is_file():
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            return "exists and is not a run folder"
-        return None
+        return None if files.is_vacant(folder) else "exists and is not a run folder"
     run = Run.open(folder)
     if not run.finished and not run.has_checkpoint:
         return None

@@ -1,0 +1,1 @@
+"""Training stereo networks: with true disparity, or from the images, a radiance field or a teacher."""
