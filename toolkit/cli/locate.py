@@ -8,6 +8,7 @@ import typer
 from toolkit.base import defaults
 from toolkit.base.console import note, print_json, say, table
 from toolkit.base.errors import ToolkitError
+from toolkit.cli import locate_options as shared
 from toolkit.cli.options import CalibOption, JsonOption, MapOption, RectifiedOption, SegOption
 from toolkit.cli.stereo_options import (
     LeftArgument,
@@ -27,6 +28,7 @@ app = typer.Typer()
 
 @app.command()
 def locate(
+    context: typer.Context,
     left: LeftArgument,
     right: RightArgument = None,
     calib: CalibOption = None,
@@ -36,37 +38,17 @@ def locate(
     ] = None,
     class_map: MapOption = None,
     seg: SegOption = None,
-    method: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="trace (the default), centroid (the default with --stereo) or polygon."
-        ),
-    ] = None,
+    method: shared.MethodOption = None,
     stereo: StereoOption = None,
     preprocess: PreprocessOption = None,
     nearest: NearestOption = defaults.NEAREST_M,
-    reach: Annotated[
-        float, typer.Option(metavar="M", help="Leave out what the segmentor finds beyond this, in metres.")
-    ] = defaults.REACH_M,
-    stand_off: Annotated[
-        float, typer.Option(metavar="MM", help="From the parent's surface to the cut, in millimetres.")
-    ] = defaults.STAND_OFF_MM,
-    max_diameter: Annotated[
-        float, typer.Option(metavar="MM", help="The thickest wood that the tool takes, in millimetres.")
-    ] = defaults.MAX_DIAMETER_MM,
-    to_tool: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Give points in the tool's frame, by this transform.")
-    ] = None,
-    neighbours: Annotated[
-        int, typer.Option("--neighbours", "-m", metavar="N", help="centroid: pixels around each centroid.")
-    ] = FusionSettings.neighbours,
-    mad_k: Annotated[
-        float,
-        typer.Option("--mad-k", "-k", metavar="K", help="centroid, polygon: MADs to keep; inf for all."),
-    ] = FusionSettings.mad_k,
-    spacing: Annotated[
-        float, typer.Option(metavar="PX", help="centroid: between boundary points; 0 for the vertices.")
-    ] = FusionSettings.spacing_px,
+    reach: shared.ReachOption = defaults.REACH_M,
+    stand_off: shared.StandOffOption = defaults.STAND_OFF_MM,
+    max_diameter: shared.MaxDiameterOption = defaults.MAX_DIAMETER_MM,
+    to_tool: shared.ToToolOption = None,
+    neighbours: shared.NeighboursOption = FusionSettings.neighbours,
+    mad_k: shared.MadOption = FusionSettings.mad_k,
+    spacing: shared.SpacingOption = FusionSettings.spacing_px,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -83,9 +65,6 @@ def locate(
     from toolkit.positioning.locator import Locator
     from toolkit.positioning.mesh import branch_meshes, write_ply
     from toolkit.positioning.overlay import draw_overlay
-    from toolkit.positioning.tool_frame import read_tool_frame
-    from toolkit.stereo.matcher import build_matcher
-    from toolkit.stereo.sgbm import with_preprocessing
 
     if calib is None:
         raise ToolkitError("Distances need the camera's calibration: give --calib FILE.")
@@ -93,21 +72,7 @@ def locate(
         raise ToolkitError("--masks stands in for a segmentor: give it or --seg, not both.")
     outputs = _outputs(out)
     protect_inputs(outputs.values(), (left, right, calib, masks, to_tool))
-    locator = Locator(
-        read_calibration(calib),
-        seg=seg,
-        stereo=with_preprocessing(build_matcher(stereo), preprocess) if stereo or preprocess else None,
-        method=method,
-        rectified=rectified,
-        nearest_m=nearest,
-        reach_m=reach,
-        stand_off_mm=stand_off,
-        max_diameter_mm=max_diameter,
-        to_tool=read_tool_frame(to_tool) if to_tool else None,
-        neighbours=neighbours,
-        mad_k=mad_k,
-        spacing_px=spacing,
-    )
+    locator = Locator(read_calibration(calib), **shared.locator_keywords(context.params))
     views = read_views(left, right)
     pair = prepare_pair(*views, locator.rig)
     outlines = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from toolkit.annotations.outline import Outline, draw_outlines, outline_colour
+from toolkit.annotations.outline import Outline, outline_colour
 from toolkit.base.arrays import Array
 from toolkit.base.images import put_label
 from toolkit.camera.rig import StereoRig
@@ -23,15 +23,24 @@ def caption(branch: Branch) -> str:
     return f"{branch.distance_m:.3f} m{diameter}"
 
 
-def draw_overlay(left: Array, branches: Sequence[Branch], rig: StereoRig) -> Array:
-    """A copy of the left view as given, with branches (in the camera's frame) numbered from 1."""
+def branch_colour(branch: Branch, index: int) -> tuple[int, int, int]:
+    """A tracked branch keeps its colour; others take that of their place in the list."""
+    return outline_colour(index if branch.id is None else branch.id, Outline(()))
+
+
+def draw_overlay(left: Array, branches: Sequence[Branch], rig: StereoRig, zoom: float = 1.0) -> Array:
+    """A copy of the left view as given, with branches (in the camera's frame) by id, or numbered from 1.
+
+    zoom: enlarges the lettering and lines, for a picture that will be shrunk.
+    """
     picture = left.copy()
     size_wh = left.shape[1], left.shape[0]
     rig = rig.for_size(size_wh)
-    text_px, line_px = max(12, size_wh[0] // 80), max(1, size_wh[0] // 960)
+    text_px, line_px = max(12, int(zoom * size_wh[0] / 80)), max(1, int(zoom * size_wh[0] / 960))
     outlines = [Outline(branch.outline_px) for branch in branches]
-    draw_outlines(picture, outlines, thickness=line_px)
-    for branch in branches:
+    for index, branch in enumerate(branches):
+        rings = [np.rint((ring - 0.5) * 16).astype(np.int32) for ring in branch.outline_px if len(ring)]
+        cv2.polylines(picture, rings, True, branch_colour(branch, index), line_px, cv2.LINE_AA, 4)
         for axis_m in () if branch.axis_m is None else (branch.axis_m, *branch.forks_m):
             _draw_line(picture, axis_m, rig, (255, 255, 255), 1)
         if branch.cut:
@@ -40,7 +49,8 @@ def draw_overlay(left: Array, branches: Sequence[Branch], rig: StereoRig) -> Arr
     taken = [(x - text_px, x + text_px, y - text_px) for x, y in cuts_px]
     for index, (branch, outline) in enumerate(zip(branches, outlines, strict=True)):
         if at_px := outline.inner_point_px(size_wh):
-            text, colour = f"{index + 1}: {caption(branch)}", outline_colour(index, outline)
+            number = index + 1 if branch.id is None else branch.id
+            text, colour = f"{number}: {caption(branch)}", branch_colour(branch, index)
             corner = _free_corner(at_px, len(text) * text_px * _FONT_ASPECT, text_px, size_wh, taken)
             cv2.line(picture, np.rint(at_px).astype(int), np.rint(corner).astype(int), colour, 1, cv2.LINE_AA)
             put_label(picture, text, corner, text_px, colour)

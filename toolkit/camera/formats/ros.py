@@ -23,7 +23,11 @@ def parse(text: str, path: Path) -> StereoRig:
     infos = _infos(text)
     if len({_offset(info) for info in infos}) == 1:
         infos = [infos[0], _infos(read_text(_partner(path), MAX_SETTINGS_BYTES))[0]]
-    infos.sort(key=lambda info: abs(_offset(info)))
+    return rig_from_infos(sorted(infos, key=lambda info: abs(_offset(info))))
+
+
+def rig_from_infos(infos: list[dict[str, Any]]) -> StereoRig:
+    """The rig of the left camera's info, which comes first, and the right's. Values are text."""
     left, right = Fields.from_yaml(infos[0]), Fields.from_yaml(infos[-1])
     projections = [fields.matrix("projection_matrix", "P", columns=4) for fields in (left, right)]
     if left.size_wh() != right.size_wh():

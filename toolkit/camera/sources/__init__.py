@@ -1,1 +1,1 @@
-"""Where stereo frames come from: the ZED SDK, a ZED on plain USB, or a video file."""
+"""Where stereo frames come from: the ZED SDK, a ZED on plain USB, a video file or a ROS bag."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from toolkit.base.errors import ToolkitError
-from toolkit.camera.sources import sdk, usb
+from toolkit.camera.sources import bag, sdk, usb
 from toolkit.camera.sources.source import FrameSource, SourceSettings
 from toolkit.camera.sources.video import VideoFile
 
@@ -12,11 +12,16 @@ OPTIONS = """The sources are:
   --source usb[:NUMBER] --calib SN*.conf   a ZED as a plain USB camera
   --source FILE.svo                        a recording of the ZED SDK
   --source FILE.mp4 --calib FILE           a side-by-side video
+  --source FILE.bag|FILE.mcap|FOLDER       a ROS 1 or ROS 2 bag
   --source simulator                       simulated scenes, to rehearse without a camera"""
 
 
 def open_source(name: str | None, settings: SourceSettings) -> FrameSource:
     """The source that `name` stands for. None is a ZED through the SDK, or else through USB."""
+    if name is not None and bag.is_bag(Path(name)):
+        return bag.RosBag(Path(name), settings)
+    if settings.topics:
+        raise ToolkitError(f"Only a ROS bag has topics, and {name or 'a camera'} is none: leave out --topic.")
     if name is None:
         return _connected(settings)
     kind, _, device = name.partition(":")

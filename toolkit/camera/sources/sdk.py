@@ -85,7 +85,7 @@ class SdkCamera:
         stamp_ns = self._camera.get_timestamp(sl.TIME_REFERENCE.IMAGE).get_nanoseconds()
         frame = Frame(left, right, self._rig)
         if stamp_ns:
-            frame = replace(frame, time=datetime.fromtimestamp(stamp_ns / 1e9, UTC))
+            frame = replace(frame, time=datetime.fromtimestamp(stamp_ns / 1e9, UTC), stamped=True)
         if self.pace is Pace.RECORDED:
             return replace(frame, position_s=self._camera.get_svo_position() / self._fps)
         return replace(frame, exposure=self._setting("EXPOSURE"), gain=self._setting("GAIN"))

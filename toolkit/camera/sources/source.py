@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import Enum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
@@ -40,11 +40,13 @@ class SourceSettings:
     resolution: a key of MODES. None is 1080p from a camera, and a recording's own.
     rig: the calibration, for a source that brings none or whose own has been corrected.
     exposure: percent of the frame time; None is automatic.
+    topics: a ROS bag's left and right images, or one topic with both side by side.
     """
 
     resolution: str | None = None
     rig: StereoRig | None = None
     exposure: int | None = None
+    topics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.resolution is not None and self.resolution.lower() not in MODES:
@@ -87,7 +89,8 @@ class SourceSettings:
 class Frame:
     """Two (H, W, 3) RGB uint8 views as the source gives them: raw where the rig is raw.
 
-    position_s: seconds into a recording. exposure, gain: in the source's units; None if unknown.
+    position_s: seconds into a recording. stamped: `time` is the camera's own, and not that of reading.
+    exposure, gain: in the source's units; None if unknown.
     """
 
     left: Array
@@ -97,8 +100,15 @@ class Frame:
     position_s: float | None = None
     exposure: float | None = None
     gain: float | None = None
+    stamped: bool = False
+
+    @property
+    def time_s(self) -> float:
+        """When it was captured: Unix time, or seconds into a recording that has no clock."""
+        return self.time.timestamp() if self.stamped or self.position_s is None else self.position_s
 
 
+@runtime_checkable
 class FrameSource(Protocol):
     """An open source. duration_s is known only for recordings."""
 

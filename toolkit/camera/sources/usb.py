@@ -1,7 +1,9 @@
 """A ZED as a plain USB camera: raw views side by side, with no SDK and no CUDA."""
 
 import os
+import time
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import cv2
@@ -51,14 +53,21 @@ class UsbCamera:
         self._camera.set(cv2.CAP_PROP_FPS, settings.mode.fps)
         # A longer queue would hand out frames from before the key press.
         self._camera.set(cv2.CAP_PROP_BUFFERSIZE, 1)
+        self._rehearsing = isinstance(device, Path) and device.is_file()
+        self._due_s = 0.0
 
     def read(self) -> Frame:
+        if self._rehearsing:  # a file would otherwise run faster than any camera
+            time.sleep(max(self._due_s - time.monotonic(), 0))
+            self._due_s = time.monotonic() + 1 / self._settings.mode.fps
         for _ in range(_READ_ATTEMPTS):
-            got, frame_bgr = self._camera.read()
+            got = self._camera.grab()
+            arrived = datetime.now(UTC)
+            got, frame_bgr = self._camera.retrieve() if got else (False, None)
             if got:
                 left, right = views_of(frame_bgr, self.name, self._settings, self.pace)
                 exposure, gain = self._setting(cv2.CAP_PROP_EXPOSURE), self._setting(cv2.CAP_PROP_GAIN)
-                return Frame(left, right, self._rig, exposure=exposure, gain=gain)
+                return Frame(left, right, self._rig, arrived, exposure=exposure, gain=gain)
         raise ToolkitError(f"{self.name} has stopped sending frames: was it unplugged? Check the cable.")
 
     def close(self) -> None:

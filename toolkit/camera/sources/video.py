@@ -1,5 +1,6 @@
 """A video file whose frames hold both views side by side."""
 
+import math
 from pathlib import Path
 
 import cv2
@@ -27,18 +28,20 @@ class VideoFile:
             raise ToolkitError(f"{path} is no video that OpenCV can read: is it cut short, or another file?")
         fps, count = self._video.get(cv2.CAP_PROP_FPS), self._video.get(cv2.CAP_PROP_FRAME_COUNT)
         self._fps: float = fps if fps > 0 else _USUAL_FPS
-        self._index = -1
+        self._position_s = -1 / self._fps
         self.duration_s: float | None = count / self._fps if count > 0 else None
 
     def read(self) -> Frame | None:
         # OpenCV reports a frame that it cannot decode just as it reports the end.
         for _ in range(_MAX_UNREADABLE):
-            self._index += 1
             got, frame_bgr = self._video.read()
+            # A recorder that dropped frames leaves gaps, which only the file's own times show.
+            stated_s = self._video.get(cv2.CAP_PROP_POS_MSEC) / 1000 if got else -math.inf
+            self._position_s = stated_s if stated_s > self._position_s else self._position_s + 1 / self._fps
             if got:
                 left, right = views_of(frame_bgr, self.name, self._settings, self.pace)
                 rig = self._rig.for_size((left.shape[1], left.shape[0]))
-                return Frame(left, right, rig, position_s=self._index / self._fps)
+                return Frame(left, right, rig, position_s=self._position_s)
         return None
 
     def close(self) -> None:

@@ -51,6 +51,11 @@ class Moment:
         return self.index / FPS
 
     @property
+    def views(self) -> tuple[Array, Array]:
+        assert self.shot.right is not None
+        return self.shot.left, self.shot.right
+
+    @property
     def branch_ids(self) -> list[int]:
         """For each of the shot's references and branch outlines, a number that the branch keeps."""
         labelled = zip(self.shot.limb_ids["left"], self.shot.outlines["left"], strict=True)
@@ -85,6 +90,8 @@ class Flight:
             if merit >= 1:
                 break
         self.rig, self.kind, rng = self._take.rig, self._take.kind, self._take.rng
+        patches = self._take.scene.patches
+        patches["coarse"] = patches["casts_shadow"] == 0  # sky, ground, walls and far trees
         drawn_shake, drawn_wind = rng.uniform(0.6, 1.4, 2) * (1.5 if hard else 1)
         shake, wind = drawn_shake if shake is None else shake, drawn_wind if wind is None else wind
         self._drift, self._swing, self._tremor = (
@@ -121,7 +128,7 @@ def fly(
     rig: StereoRig | None = None,
     hard: bool = False,
 ) -> Iterator[Moment]:
-    """`frames` consecutive frames of a flight, from frame `first`. The same arguments give the same pixels."""
+    """`frames` consecutive frames of a flight, from frame `first`. The same arguments, the same pixels."""
     return map(Flight(seed, kind=kind, rig=rig, hard=hard).moment, range(first, first + frames))
 
 

@@ -182,6 +182,15 @@ def _over_pixels(form: Vector, scale: float, camera: Pinhole) -> Vector:
 
 
 @kernel
+def _covers(near: float, u: float, v: float, cut_out: bool, texels: Array, first: int, side: int) -> bool:
+    """Whether a patch is there at its own coordinates u and v, each given over depth."""
+    if abs(u) >= near or abs(v) >= near:
+        return False
+    half = 0.4999 * side / near
+    return not cut_out or texels[first + int((v + near) * half) * side + int((u + near) * half), 3] >= 128
+
+
+@kernel
 def _draw_patch(
     patch: Any,
     material: Any,
@@ -203,6 +212,7 @@ def _draw_patch(
     to_v = _over_pixels(cross(centre, u), 1 / volume, camera)
     number, samples = int(mark[0]), min(nearness.shape[2], SAMPLES)
     cut_out, side, first_texel = material["tile_m"] == 0, material["side"], material["first_texel"]
+    coarse = patch["coarse"] != 0 and samples > 1
     slack = 0.4 * (abs(to_near[0]) + abs(to_near[1]))
     for y in range(max(math.ceil(mark[1]), top), min(int(mark[2]) + 1, top + len(nearness))):
         left, right = 0.0, camera.width - 1.0
@@ -218,20 +228,28 @@ def _draw_patch(
         if left > right:
             continue
         for x in range(math.ceil(left), int(right) + 1):
-            nearest = dot(to_near, (float(x), float(y), 1.0)) + slack
+            pixel = (float(x), float(y), 1.0)
+            near = dot(to_near, pixel)
+            if coarse:
+                furthest = nearness[y - top, x, SOLID]
+                for sample in range(1, SAMPLES):
+                    furthest = min(furthest, nearness[y - top, x, sample])
+                if furthest < near and _covers(
+                    near, dot(to_u, pixel), dot(to_v, pixel), cut_out, texels, first_texel, side
+                ):
+                    for layer in range(SOLID + 1):
+                        if near > nearness[y - top, x, layer]:
+                            nearness[y - top, x, layer], numbers[y - top, x, layer] = near, number
+                continue
+            nearest = near + slack
             for sample in range(samples):
                 also_solid = sample == 0 and samples > 1
                 if nearness[y - top, x, SOLID if also_solid else sample] >= nearest:
                     continue
                 pixel = (x + SAMPLE_X[sample], y + SAMPLE_Y[sample], 1.0)
-                near, along_u, along_v = dot(to_near, pixel), dot(to_u, pixel), dot(to_v, pixel)
-                if abs(along_u) >= near or abs(along_v) >= near:
+                near = dot(to_near, pixel)
+                if not _covers(near, dot(to_u, pixel), dot(to_v, pixel), cut_out, texels, first_texel, side):
                     continue
-                if cut_out:
-                    half = 0.4999 * side / near
-                    texel = int((along_v + near) * half) * side + int((along_u + near) * half)
-                    if texels[first_texel + texel, 3] < 128:
-                        continue
                 if near > nearness[y - top, x, sample]:
                     nearness[y - top, x, sample], numbers[y - top, x, sample] = near, number
                 if also_solid and near > nearness[y - top, x, SOLID]:

@@ -23,10 +23,10 @@ CONE = np.dtype(
     + [(name, "f8") for name in ("start_radius", "end_radius", "arc", "girth", "tone")]
     + [("material", "i4"), ("owner", "i4")]
 )
-# The rectangle centre + a * u + b * v for |a|, |b| <= 1.
+# The rectangle centre + a * u + b * v for |a|, |b| <= 1. A `coarse` one is drawn from pixel centres alone.
 PATCH = np.dtype(
     [(name, "f8", 3) for name in ("centre", "u", "v")]
-    + [("tone", "f8"), ("material", "i4"), ("casts_shadow", "i4")]
+    + [("tone", "f8"), ("material", "i4"), ("casts_shadow", "i2"), ("coarse", "i2")]
 )
 # `tile_m` is the size of one repeat of the texture; 0 fits it once to a patch, cut out by its opacity.
 # `stain` replaces `colour` in blotches of about `stain_m`. `glow` is the share that ignores the light.

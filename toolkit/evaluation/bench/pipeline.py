@@ -7,6 +7,8 @@ from pathlib import Path
 from toolkit.evaluation.bench.harness import Comparison
 from toolkit.evaluation.bench.scenes import BenchScene, Sample, over, scenes
 
+PUBLISHED = "YOLOv8s-seg at 640 + SGBM + WLS + centroid"
+
 
 def comparisons() -> list[Comparison]:
     return [
@@ -14,7 +16,7 @@ def comparisons() -> list[Comparison]:
             "segment and locate",
             scene.name,
             ours={"ridge + trace": partial(_ours, scene)},
-            peers={"YOLOv8s-seg at 640 + SGBM + WLS + centroid": partial(_published, scene)},
+            peers={PUBLISHED: partial(_published, scene)},
             prepare=scene.write,
             large=scene.large,
         )
@@ -31,6 +33,10 @@ def _ours(scene: BenchScene, scratch: Path) -> Callable[[], object]:
 
 
 def _published(scene: BenchScene, scratch: Path) -> Callable[[], object]:
+    return over(scene, scratch, published_work())
+
+
+def published_work() -> Callable[[Sample], object]:
     """Untrained YOLO costs what trained YOLO does, less the masks. The labels stand in for its finds."""
     from toolkit.segmentation.yolo import library
 
@@ -43,4 +49,4 @@ def _published(scene: BenchScene, scratch: Path) -> Callable[[], object]:
         model.predict(sample.left, imgsz=640, device="cpu", verbose=False)
         return sample.script_distances_m()
 
-    return over(scene, scratch, work)
+    return work
