@@ -11,14 +11,13 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.stereo.support import blank_areas, in_patches, textured
 
 _STRONG = (2000.0, 2.5, 3)  # lambda, sigma in grey levels, and iterations, at half size
 _WEAK = (300.0, 0.5, 1)
-_MIN_SLOPE = 0.375  # grey levels a pixel: about what sensor noise gives
 _MIN_PATCH_PX = 100
 _AGREEMENT_PX = 2.0
 _MIN_WEAK_SUPPORT, _MIN_STRONG_SUPPORT = 0.02, 1e-12
-_NO_MATCH = np.iinfo(np.int16).min
 
 
 def ximgproc() -> Any:
@@ -29,8 +28,8 @@ def ximgproc() -> Any:
 
 
 def wls_filter(disparity_px: Array, left_rgb: Array) -> tuple[Array, Array]:
-    """(H, W) maps: smoothed where there are matches, and the same with its holes filled by guesses."""
-    trusted = _trusted(disparity_px, left_rgb)
+    """(H, W) maps: smoothed where there are matches, and the same with guesses in all but blank areas."""
+    trusted = in_patches(disparity_px, _MIN_PATCH_PX, textured(cv2.cvtColor(left_rgb, cv2.COLOR_RGB2GRAY)))
     small_rgb = cv2.resize(left_rgb, disparity_px[::2, ::2].shape[::-1], interpolation=cv2.INTER_AREA)
     guess = spread_within_edges(
         disparity_px[::2, ::2], trusted[::2, ::2], small_rgb, _STRONG, _MIN_STRONG_SUPPORT
@@ -38,18 +37,9 @@ def wls_filter(disparity_px: Array, left_rgb: Array) -> tuple[Array, Array]:
     guess = cv2.resize(guess, disparity_px.shape[::-1])
     kept = trusted | (cv2.absdiff(disparity_px, guess) < _AGREEMENT_PX)
     smoothed = spread_within_edges(disparity_px, kept, left_rgb, _WEAK, _MIN_WEAK_SUPPORT)
-    return smoothed, np.where(np.isnan(smoothed), guess, smoothed)
-
-
-def _trusted(disparity_px: Array, left_rgb: Array) -> Array:
-    """Where the image has texture, and a patch of some size agrees on the disparity."""
-    grey = cv2.blur(cv2.cvtColor(left_rgb, cv2.COLOR_RGB2GRAY), (3, 3))
-    across, down = (cv2.convertScaleAbs(slope, alpha=2) for slope in cv2.spatialGradient(grey))
-    textured = cv2.blur(cv2.add(across, down), (9, 9)) >= 32 * _MIN_SLOPE
-    sixteenths = cv2.patchNaNs(disparity_px * 16, _NO_MATCH).astype(np.int16)
-    sixteenths[~textured] = _NO_MATCH
-    cv2.filterSpeckles(sixteenths, _NO_MATCH, _MIN_PATCH_PX, 16)
-    return sixteenths != _NO_MATCH
+    filled = np.where(np.isnan(smoothed), guess, smoothed)
+    filled[blank_areas(trusted)] = np.nan
+    return smoothed, filled
 
 
 def spread_within_edges(

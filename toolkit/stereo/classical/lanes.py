@@ -1,7 +1,8 @@
-"""Vectors of 64 bytes for numba kernels, which LLVM maps to whatever SIMD the processor has.
+"""Vectors of bytes for numba kernels, which LLVM maps to whatever SIMD the processor has.
 
 numba widens byte arithmetic to 64 bits, and its loops then run several times slower. On these vectors
-`+` and `-` saturate at 255 and 0. Positions are flat indices into contiguous uint8 arrays, unchecked.
+`+` and `-` saturate at 255 and 0, and an integer on the right counts for every lane.
+A kernel is compiled for the length of its `shape`: a tuple with one item for every `GROUP` lanes.
 """
 
 import operator
@@ -13,33 +14,43 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 64
-_BYTE = ir.IntType(8)
-_VECTOR = ir.VectorType(_BYTE, LANES)
+GROUP = 64
+_BYTE, _INT = ir.IntType(8), ir.IntType(32)
+Vector = Any
 
 
 class _Bytes(types.Type):  # type: ignore[misc]
-    """numba's name for the vector."""
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"bytes{lanes}")
 
 
-_BYTES = _Bytes("bytes64")
-register_model(_Bytes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+register_model(_Bytes)(
+    lambda owner, kind: models.PrimitiveModel(owner, kind, ir.VectorType(_BYTE, kind.lanes))
+)
 
 
-def _unary(result: Any, emit: Callable[..., Any]) -> Any:
-    """A kernel's function that is the instructions `emit(builder, a)`. No `result` means a's own type."""
+def _unary(emit: Callable[..., Any], result: Any = None) -> Any:
+    """A kernel's function that is the instructions `emit(builder, a)`, by default of a's own type."""
     return intrinsic(lambda _, a: ((result or a)(a), lambda _, builder, __, args: emit(builder, *args)))
 
 
-def _binary(result: Any, emit: Callable[..., Any]) -> Any:
-    return intrinsic(lambda _, a, b: (result(a, b), lambda _, builder, __, args: emit(builder, *args)))
+def _binary(emit: Callable[..., Any], result: Any = None) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        a, b = args
+        if a.type != b.type:
+            first = builder.insert_element(a.type(None), builder.trunc(b, _BYTE), _INT(0))
+            b = _shuffle(builder, first, [0] * a.type.count)
+        return emit(builder, a, b)
+
+    return intrinsic(lambda _, a, b: ((result or a)(a, b), generate))
 
 
 def _llvm(name: str, result: Any = None) -> Callable[..., Any]:
     def emit(builder: Any, *values: Any) -> Any:
         kind = values[0].type
         signature = ir.FunctionType(result or kind, [value.type for value in values])
-        suffix = f"v{LANES}i8" if kind == _VECTOR else kind
+        suffix = f"v{kind.count}i8" if isinstance(kind, ir.VectorType) else kind
         return builder.call(
             get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), values
         )
@@ -47,44 +58,61 @@ def _llvm(name: str, result: Any = None) -> Callable[..., Any]:
     return emit
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_VECTOR(None), builder.trunc(value, _BYTE), ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(order))(order))
+
+
+def _lesser_neighbour(builder: Any, vector: Any) -> Any:
+    lanes = list(range(vector.type.count))
+    below, above = (
+        _shuffle(builder, vector, [0, *lanes[:-1]]),
+        _shuffle(builder, vector, [*lanes[1:], lanes[-1]]),
+    )
+    return _llvm("umin")(builder, below, above)
 
 
 def _first_equal(builder: Any, a: Any, b: Any) -> Any:
-    mask = builder.bitcast(builder.icmp_unsigned("==", a, b), ir.IntType(LANES))
-    return builder.cttz(mask, ir.IntType(1)(0))
+    equal, first = builder.icmp_unsigned("==", a, b), ir.IntType(64)(0)
+    for start in reversed(range(0, a.type.count, GROUP)):
+        bits = builder.bitcast(_shuffle(builder, equal, list(range(start, start + GROUP))), first.type)
+        place = builder.add(builder.cttz(bits, ir.IntType(1)(0)), first.type(start))
+        first = builder.select(builder.icmp_unsigned("!=", bits, first.type(0)), place, first)
+    return first
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(kind).as_pointer())
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_address(context, builder, signature, args), align=1)
+    return builder.load(_address(context, builder, signature, args, signature.return_type), align=1)
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    builder.store(args[2], _address(context, builder, signature, args), align=1)
+    builder.store(args[2], _address(context, builder, signature, args, signature.args[2]), align=1)
 
 
 def _operator(symbol: Any, emit: Callable[..., Any]) -> None:
-    function = _binary(_BYTES, emit)
-    overload(symbol)(lambda a, b: (lambda a, b: function(a, b)) if a == b == _BYTES else None)
+    function = _binary(emit)
+    overload(symbol)(lambda a, b: (lambda a, b: function(a, b)) if isinstance(a, _Bytes) else None)
 
 
-load: Any = intrinsic(lambda _, array, at: (_BYTES(array, types.intp), _load))
+# `at` counts bytes from the start of a contiguous uint8 array, and is not checked.
+load: Any = intrinsic(
+    lambda _, array, at, shape: (_Bytes(GROUP * len(shape))(array, types.intp, shape), _load)
+)
 store: Any = intrinsic(lambda _, array, at, vector: (types.void(array, types.intp, vector), _store))
-spread = _unary(_BYTES, _spread)
-count_bits = _unary(None, _llvm("ctpop"))  # of each lane, or of an integer
-lowest = _unary(types.uint8, _llvm("vector.reduce.umin", _BYTE))
-lesser = _binary(_BYTES, _llvm("umin"))
-first_equal = _binary(types.int64, _first_equal)  # LANES if there is none
+count_bits = _unary(_llvm("ctpop"))  # of each lane, or of an integer
+lowest = _unary(_llvm("vector.reduce.umin", _BYTE), types.uint8)
+lesser = _binary(_llvm("umin"))
+lesser_neighbour = _unary(_lesser_neighbour)
+distance = _binary(
+    lambda builder, a, b: builder.sub(_llvm("umax")(builder, a, b), _llvm("umin")(builder, a, b))
+)
+first_equal = _binary(_first_equal, types.int64)
 _operator(operator.add, _llvm("uadd.sat"))
 _operator(operator.sub, _llvm("usub.sat"))
-_operator(operator.xor, lambda builder, a, b: builder.xor(a, b))
-_operator(operator.and_, lambda builder, a, b: builder.and_(a, b))
-_operator(operator.or_, lambda builder, a, b: builder.or_(a, b))
-_operator(operator.rshift, lambda builder, a, b: builder.lshr(a, b))
+_operator(operator.xor, ir.IRBuilder.xor)
+_operator(operator.and_, ir.IRBuilder.and_)
+_operator(operator.rshift, ir.IRBuilder.lshr)
