@@ -8,6 +8,7 @@ import typer
 from toolkit.base import defaults
 from toolkit.base.console import note, print_json, say, table
 from toolkit.base.errors import ToolkitError
+from toolkit.cli.evaluate_flights import evaluate_flights, show_flights
 from toolkit.cli.evaluate_seg import evaluate_seg
 from toolkit.cli.evaluate_stereo import evaluate_stereo
 from toolkit.cli.options import DatasetOption, JsonOption
@@ -15,6 +16,7 @@ from toolkit.cli.options import DatasetOption, JsonOption
 app = typer.Typer(name="evaluate")
 app.command("seg")(evaluate_seg)
 app.command("stereo")(evaluate_stereo)
+app.command("flights")(evaluate_flights)
 
 
 @app.callback(invoke_without_command=True)
@@ -77,7 +79,8 @@ def evaluate(
     out = out or defaults.RUNS / "evaluate" / "-".join(
         [data.path.resolve().name, *([protocol.stem] if protocol else [])]
     )
-    results = run.evaluate(data, chosen, out, rig)
+    narrowed = any((protocol, seg, stereo, method, calib, split, count))
+    results = run.evaluate(data, chosen, out, rig, flights=not narrowed)
     for remark in (
         *results["notes"],
         *(f"Refused {n}: {why}" for n, why in results["refused_pairs"].items()),
@@ -87,6 +90,8 @@ def evaluate(
         print_json(results | {"report": out / run.REPORT})
     else:
         _show(results)
+        if results.get("flights"):
+            show_flights(results["flights"])
         say(f"Report: {out / run.REPORT}")
 
 

@@ -11,6 +11,7 @@ from toolkit.base.errors import ToolkitError
 
 COMMANDS = (
     "locate",
+    "stream",
     "disparity",
     "capture",
     "dataset",

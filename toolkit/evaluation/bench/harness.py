@@ -23,6 +23,7 @@ FEATURES = (
     "disparity",
     "locate",
     "pipeline",
+    "stream",
     "convert",
     "simulate",
 )

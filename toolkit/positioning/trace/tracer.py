@@ -129,11 +129,12 @@ class _Tracer:
         thick = tube if tube.taper >= 1 else tube.reversed()
         roots = [thick, thick.reversed()] if thick.taper < 1 / MIN_TAPER else [thick]
         for root in roots:
-            junctions = [j for other in self._neighbours(index, root) if (j := find_junction(root, other))]
-            if junctions:
-                return root, max(junctions, key=lambda junction: junction.parent_radius_m)
+            met = [(j, other) for other in self._neighbours(index, root) if (j := find_junction(root, other))]
+            if met:
+                junction, bearer = max(met, key=lambda meeting: meeting[0].parent_radius_m)
+                return replace(root, parent=bearer), junction
         for root in roots if tube.distance_m < REACH_M else ():
             parent = find_parent(self._pair, root)
-            if parent and (junction := find_junction(root, parent)):
-                return root, junction
+            if parent and (joint := find_junction(root, parent)):
+                return replace(root, parent=parent), joint
         return thick, None

@@ -17,6 +17,7 @@ class Tube:
     Attributes:
         bark_m: (n,) depth of the bark on the centre line.
         scatter_m: (n, k); the product with its transpose is the covariance of `bark_m`.
+        parent: the tube that its start grows out of, where that is known.
     """
 
     curve: Curve
@@ -24,6 +25,7 @@ class Tube:
     radius_m: Array
     bark_m: Array
     scatter_m: Array
+    parent: "Tube | None" = None
 
     @cached_property
     def along_m(self) -> Array:

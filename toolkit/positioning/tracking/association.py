@@ -7,6 +7,7 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
+from toolkit.positioning.tracking.strand import Strand
 from toolkit.positioning.tracking.track import Sighting, Track
 
 SLACK_PX, ADRIFT_PX = 3.0, 12.0  # beyond the limb's half-width; the latter for a track that is not in sight
@@ -22,13 +23,13 @@ class Overlap:
     level: bool
 
 
-def overlap(limb: Sighting | Track, track: Track) -> Overlap:
-    mine, theirs = limb.curve, track.curve
-    slack_px = (SLACK_PX if track.found else ADRIFT_PX) + theirs.step_px / 2
+def overlap(limb: Sighting | Strand, known: Strand) -> Overlap:
+    mine, theirs = limb.curve, known.curve
+    slack_px = (SLACK_PX if known.found else ADRIFT_PX) + theirs.step_px / 2
     nearest = _nearest(mine.xy_px, mine.seen, theirs.xy_px, theirs.half_px + slack_px)
     shared = np.flatnonzero(nearest >= 0)
     shared = shared[np.abs((mine.normal[shared] * theirs.normal[nearest[shared]]).sum(axis=1)) > 0.85]
-    level = np.abs(limb.axis_m[shared, 2] / track.axis_m[nearest[shared], 2] - 1) < SAME_DEPTH
+    level = np.abs(limb.axis_m[shared, 2] / known.axis_m[nearest[shared], 2] - 1) < SAME_DEPTH
     return Overlap(len(shared) * mine.step_px, 2 * np.count_nonzero(level) > len(shared))
 
 
@@ -39,10 +40,12 @@ def associate(
     candidates = []
     for track in tracks:
         for sighting in sightings:
-            shared = overlap(sighting, track)
-            shorter_px = min(sighting.curve.seen_px, track.curve.seen_px)
+            shared = overlap(sighting, track.limb)
+            shorter_px = min(sighting.curve.seen_px, track.limb.curve.seen_px)
             if shared.length_px > LEAST_SHARE * shorter_px * (1 if shared.level else 2):
-                candidates.append((shared.length_px * (1 if track.found else 0.3), track, sighting, shared))
+                candidates.append(
+                    (shared.length_px * (1 if track.limb.found else 0.3), track, sighting, shared)
+                )
     pairs: dict[Track, tuple[Sighting, Overlap]] = {}
     for _, track, sighting, shared in sorted(candidates, key=lambda candidate: -candidate[0]):
         if track not in pairs and all(sighting is not taken for taken, _ in pairs.values()):

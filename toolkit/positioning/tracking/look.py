@@ -15,11 +15,10 @@ NODES = 80  # stations that are compared, at most
 _LEVELS = np.arange(256, dtype=np.float32)
 _LANES, _BEYOND = np.array([-1, -1, -0.5, 0, 0.5, 1, 1]), np.array([-3.0, 0, 0, 0, 0, 0, 3.0])
 _BARK = slice(1, -1)
-STEPS, ALONG_STEPS = 10, 4  # shifts that are tried to each side
+STEPS = 10  # shifts that are tried to each side
 CLIP = 90.0  # levels, summed over red, green and blue
 WINDOW, STEP_COST, PULL = 7, 0.1, 0.04
 MAX_MISMATCH = 0.5  # of CLIP, on the bark
-ALONG_PULL = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +34,13 @@ class Look:
         return cls(colours.reshape(-1, len(_LANES), 3) / np.float32(brightness))
 
     def slip_px(self, image: Array, brightness: float, curve: Curve, reach_px: float) -> Array | None:
-        """(n, 2): what takes each station to where the limb now is. None if it is not within reach."""
+        """(n,): how far the limb now lies from each station, along its normal. None if beyond reach."""
         stride, colours = _stride(curve), self.colours * np.float32(brightness)
         places, normal, seen = _places(curve), curve.normal[::stride], curve.seen[::stride]
         if np.count_nonzero(seen) < 4:
             return None
         pitch_px = reach_px / STEPS
-        mismatch = _mismatch(image, colours, places, normal * pitch_px, STEPS) * seen[:, None, None]
+        mismatch = _mismatch(image, colours, places, normal * pitch_px) * seen[:, None, None]
         costs = cv2.blur(mismatch.mean(axis=1), (1, WINDOW))
         costs += PULL * np.linspace(-1, 1, 2 * STEPS + 1, dtype=np.float32) ** 2
         path, _ = cheapest_path(costs, STEP_COST, np.inf)
@@ -50,19 +49,7 @@ class Look:
             return None
         trust = seen * (1.05 - paid.astype(float)) ** 2
         across_px = pitch_px * smooth_robustly(between_columns(costs, path) - STEPS, trust, 5.0, 0.7)
-
-        places += (across_px[:, None] * normal)[:, None]
-        along_px = pitch_px * _along(image, colours, places, normal[:, ::-1] * (pitch_px, -pitch_px), trust)
-        across_px = np.interp(np.arange(len(curve)) / stride, np.arange(len(across_px)), across_px)
-        return across_px[:, None] * curve.normal + along_px * curve.normal[:, ::-1] * (1, -1)
-
-
-def _along(image: Array, colours: Array, places: Array, strides: Array, trust: Array) -> float:
-    """The one shift along the limb, in strides, at which its bark fits best. Plain bark stays put."""
-    costs = trust @ _mismatch(image, colours[:, _BARK], places[:, _BARK], strides, ALONG_STEPS).mean(axis=1)
-    costs = costs / trust.sum() + ALONG_PULL * np.arange(-ALONG_STEPS, ALONG_STEPS + 1) ** 2
-    best = between_columns(costs[None].astype(np.float32), costs.argmin(keepdims=True))
-    return float(best[0]) - ALONG_STEPS
+        return np.interp(np.arange(len(curve)) / stride, np.arange(len(across_px)), across_px)
 
 
 def _stride(curve: Curve) -> int:
@@ -76,10 +63,10 @@ def _places(curve: Curve) -> Array:
     return curve.xy_px[nodes, None] + offsets_px[..., None] * curve.normal[nodes, None]
 
 
-def _mismatch(image: Array, colours: Array, places: Array, strides: Array, steps: int) -> Array:
+def _mismatch(image: Array, colours: Array, places: Array, strides: Array) -> Array:
     """(nodes, lanes, shifts), from 0 to 1: how unlike its colour each place is at each shift."""
     strides = np.repeat(strides, places.shape[1], axis=0)
-    found = profiles_along(image, _LEVELS, places.reshape(-1, 2) - steps * strides, strides, 2 * steps + 1)
+    found = profiles_along(image, _LEVELS, places.reshape(-1, 2) - STEPS * strides, strides, 2 * STEPS + 1)
     return _gaps(found, colours.reshape(-1, 3)).reshape(*places.shape[:2], -1)
 
 

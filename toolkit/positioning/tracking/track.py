@@ -1,5 +1,6 @@
-"""One branch through time: carried by the camera's motion, found again by its look, and measured anew."""
+"""One branch through time: followed from frame to frame, and measured anew in each."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,24 +18,13 @@ from toolkit.positioning.trace.limb import trace_limb
 from toolkit.positioning.trace.tracer import tube_branch
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.cut_filter import SAME_CUT_M, CutFilter, nearest_station
-from toolkit.positioning.tracking.look import Look
 from toolkit.positioning.tracking.motion import Motion
+from toolkit.positioning.tracking.strand import Strand, View
 
-REACH_PX, REACH_M = 6.0, 0.004  # how far from its expected place a limb is sought: the sum of both
-MOMENTUM = 0.6  # the share of its own last move that a swaying limb is expected to repeat
 MAX_SURPRISE_PX, MAX_SURPRISE_M = 1.5, 0.02  # in depth, from one frame to the next: the sum of both
 FEWEST_STATIONS = 12
-NEAREST_M = 0.1
+PARENT_SPAN_M = 0.08
 DIAMETER_GAIN = 0.3
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """One frame, with its mean grey level and the time since the last."""
-
-    pair: StereoPair
-    brightness: float
-    step_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +47,7 @@ class Sighting:
 
 class Track:
     """Attributes:
-    curve, axis_m: the main limb in this frame. Each station stays with its piece of wood.
-    found: whether the limb's look was found in this frame.
+    limb: the main limb.
     support: the searches that found it, less those that missed it.
     doubted: the last search put it at another depth.
     seen_s: when it was last measured.
@@ -67,6 +56,7 @@ class Track:
     def __init__(self, number: int, sighting: Sighting, view: View, time_s: float) -> None:
         self.id, self.support, self.seen_s = number, 1, time_s
         self.cut: CutFilter | None = None
+        self._parent: Strand | None = None
         self._diameter_mm = sighting.branch.diameter_mm
         self.adopt(sighting, view)
 
@@ -76,34 +66,30 @@ class Track:
             self.cut.station, gap_m = nearest_station(sighting.axis_m, self._cut_point_m(self.cut))
             if gap_m > SAME_CUT_M / 4 or self.doubted or self.cut.station > len(sighting.curve) / 2:
                 self.cut = None
-        self.curve, self.axis_m, self._whole = sighting.curve, sighting.axis_m, sighting.curve.seen
+        self.limb, self.doubted = Strand(sighting.curve, sighting.axis_m, view), False
         self._sighted: Branch | None = sighting.branch
-        self._sway_m = np.zeros_like(self.axis_m)
-        self.found, self.doubted = True, False
         if self._diameter_mm and sighting.branch.diameter_mm:
             self._diameter_mm += DIAMETER_GAIN * (sighting.branch.diameter_mm - self._diameter_mm)
-        self.memorise(view)
-        self.weigh_cut(sighting)
+        self._weigh_cut(sighting, view)
 
-    def memorise(self, view: View) -> None:
-        self._look = Look.of(view.pair.left, view.brightness, self.curve)
-        self._whole = self.curve.seen
+    def keep(self, fragment: Sighting | None, view: View) -> None:
+        """Keeps its own limb through a search that found little or none of it."""
+        self.support -= 1
+        self.limb.memorise(view)
+        self._weigh_cut(fragment, view)
 
-    def weigh_cut(self, sighting: Sighting | None) -> None:
+    def _weigh_cut(self, sighting: Sighting | None, view: View) -> None:
         """Takes in what a search says of the cut. One that searches keep missing or contradicting goes."""
-        cut = sighting and sighting.branch.cut
-        station, gap_m = nearest_station(self.axis_m, cut.point_m) if cut else (0.0, np.inf)
-        if self.cut:
-            if (
-                cut
-                and gap_m < SAME_CUT_M
-                and np.hypot.reduce(cut.point_m - self._cut_point_m(self.cut)) < SAME_CUT_M
-            ):
-                self.cut.sighted(cut, station)
-                return
+        cut, tube = (sighting.branch.cut, sighting.branch.tube) if sighting else (None, None)
+        station, gap_m = nearest_station(self.limb.axis_m, cut.point_m) if cut else (0.0, np.inf)
+        if cut and self.cut and math.dist(cut.point_m, self._cut_point_m(self.cut)) < SAME_CUT_M:
+            self.cut.sighted(cut, station)
+        elif self.cut and self.cut.support > 1:
             self.cut.support -= 1
-        if not (self.cut and self.cut.support > 0):
+            return
+        else:
             self.cut = CutFilter(cut, station) if cut and gap_m < SAME_CUT_M / 4 else None
+        self._parent = _near_junction(tube.parent, tube, view) if self.cut and tube and tube.parent else None
 
     def reaches_cut(self, sighting: Sighting) -> bool:
         """Whether adopting the sighting would lose no cut."""
@@ -112,54 +98,45 @@ class Track:
         return nearest_station(sighting.axis_m, self._cut_point_m(self.cut))[1] < SAME_CUT_M / 4
 
     def _cut_point_m(self, cut: CutFilter) -> Array:
-        first = min(int(cut.station), len(self.axis_m) - 2)
-        return self.axis_m[first] + (cut.station - first) * (self.axis_m[first + 1] - self.axis_m[first])
+        axis_m = self.limb.axis_m
+        first = min(int(cut.station), len(axis_m) - 2)
+        return axis_m[first] + (cut.station - first) * (axis_m[first + 1] - axis_m[first])
 
     def follow(self, view: View, motion: Motion) -> None:
-        """Moves the limb on to the next frame."""
-        rig, still_m = view.pair.rig, motion.moved(self.axis_m)
-        if self.cut:
-            self.cut.predict(motion, view.step_s)
+        """Moves on to the next frame."""
         self._sighted = None
-        self._place(rig, still_m + MOMENTUM * self._sway_m)
-        depth_m = self.axis_m[:, 2]
-        reach_px = (REACH_PX + REACH_M * rig.fx_px / middle(depth_m)) * (
-            1 if motion.measured and self.found else 2
-        )
-        slip_px = self._look.slip_px(view.pair.left, view.brightness, self.curve, reach_px)
-        self.found = slip_px is not None
-        if slip_px is not None:
-            self._place(rig, rig.unproject(self.curve.xy_px + slip_px, depth_m))
-        self._sway_m = (self.axis_m - still_m) * (self.found and motion.measured)
-
-    def _place(self, rig: StereoRig, axis_m: Array) -> None:
-        axis_m[:, 2] = np.maximum(axis_m[:, 2], NEAREST_M)
-        xy_px = rig.project(axis_m)
-        inside = ((xy_px >= 0) & (xy_px < np.subtract(rig.size_wh, 1))).all(axis=1)
-        self.curve = Curve(xy_px, self.curve.half_px * self.axis_m[:, 2] / axis_m[:, 2], self._whole & inside)
-        self.axis_m = axis_m
+        self.limb.follow(view, motion)
+        if self.cut and self._parent:
+            self.cut.predict(motion, view.step_s)
+            self._parent.follow(view, motion)
+            if self._parent.found and self.limb.found:
+                self.limb.hold_to(self._parent, view.pair.rig)
 
     def measure(self, view: View, range_px: tuple[float, float] | None) -> Branch:
         """The branch in this frame. Without `range_px`, only this frame's sighting can give it."""
         branch, first = self._sighted, 0
         if branch is None:
             branch, first = (
-                self._traced(view.pair, range_px) if self.found and range_px else (Branch(Status.LOST), 0)
+                self._traced(view.pair, range_px)
+                if self.limb.found and range_px
+                else (Branch(Status.LOST), 0)
             )
         if branch.tube is None:
             if self.cut:
                 self.cut.interrupted()
             return replace(branch, id=self.id)
         cut = self.cut and self.cut.measured(branch.tube, first, view.step_s)
+        if not (self._parent and self._parent.found):  # the junction is no longer in view
+            cut = None
         return replace(branch, id=self.id, cut=cut, diameter_mm=self._diameter_mm)
 
     def _traced(self, pair: StereoPair, range_px: tuple[float, float]) -> tuple[Branch, int]:
         """The part that is in the image, matched near its expected depth, and its first station."""
-        rig, shown = pair.rig, np.flatnonzero(self.curve.seen)
+        rig, shown = pair.rig, np.flatnonzero(self.limb.curve.seen)
         if len(shown) < FEWEST_STATIONS:
             return Branch(Status.LOST), 0
         part = slice(shown[0], shown[-1] + 1)
-        curve, depth_m = self.curve.part(part), self.axis_m[part, 2]
+        curve, depth_m = self.limb.curve.part(part), self.limb.axis_m[part, 2]
         rings = outline_as_given(Outline(curve.rings), rig).rings
         if self.doubted:
             return Branch(Status.AMBIGUOUS, outline_px=rings), 0
@@ -177,7 +154,15 @@ class Track:
         if middle(np.abs(rig.disparity_px(tube.bark_m) - expected_px)) > slack_px:
             return Branch(Status.AMBIGUOUS, outline_px=rings), 0
         stretch = np.interp(
-            np.arange(len(self.curve)), np.arange(part.start, part.stop), tube.axis_m[:, 2] / depth_m
+            np.arange(len(self.limb.curve)), np.arange(part.start, part.stop), tube.axis_m[:, 2] / depth_m
         )
-        self.axis_m = self.axis_m * stretch[:, None]
+        self.limb.axis_m = self.limb.axis_m * stretch[:, None]
         return replace(tube_branch(tube), outline_px=rings), int(part.start)
+
+
+def _near_junction(parent: Tube, tube: Tube, view: View) -> Strand:
+    """The stretch of `parent` to both sides of the start of `tube`."""
+    at_m = parent.along_m[np.square(parent.axis_m - tube.axis_m[0]).sum(axis=1).argmin()]
+    first, last = parent.along_m.searchsorted((at_m - PARENT_SPAN_M, at_m + PARENT_SPAN_M))
+    part = slice(max(min(first, last - FEWEST_STATIONS), 0), max(last, FEWEST_STATIONS))
+    return Strand(parent.curve.part(part), parent.axis_m[part].copy(), view)

@@ -12,7 +12,8 @@ from toolkit.positioning.locator import Locator
 from toolkit.positioning.scene import within_reach
 from toolkit.positioning.tracking.association import associate, overlap
 from toolkit.positioning.tracking.motion import Motion, Odometer
-from toolkit.positioning.tracking.track import Sighting, Track, View
+from toolkit.positioning.tracking.strand import Strand, View
+from toolkit.positioning.tracking.track import Sighting, Track
 
 SEARCH_EVERY_S, SOONEST_SEARCH_S = 0.6, 0.15
 MAX_TRAVEL = 0.15  # of the image's width: how far a corner of the view may move between searches
@@ -72,12 +73,12 @@ class Tracker:
         waited_s, rig = self._time_s - self._search_s, pair.rig
         if waited_s >= SEARCH_EVERY_S or self._locator.method.matcher is not None:
             return True
-        found = [track for track in self._tracks if track.found and track.id in self._reported]
-        if self._reported and not found:
-            return True
+        found = [track for track in self._tracks if track.limb.found and track.id in self._reported]
+        if not found:
+            return bool(self._reported) or waited_s >= SOONEST_SEARCH_S
         if waited_s < SOONEST_SEARCH_S:
             return False
-        depth_m = middle(np.array([track.axis_m[0, 2] for track in found] or [self._locator.reach_m]))
+        depth_m = middle(np.array([track.limb.axis_m[0, 2] for track in found]))
         corners_px = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * rig.size_wh
         moved_px = rig.project(self._travel.moved(rig.unproject(corners_px, depth_m))) - corners_px
         return bool(
@@ -93,12 +94,12 @@ class Tracker:
             sighting, shared = pairs.get(track, (None, None))
             if sighting and shared:
                 _confirm(track, sighting, shared.level, view)
-            elif track.found:
-                track.support -= 1
-                track.weigh_cut(None)
-                track.memorise(view)
-        matched = [track for track in pairs if track.found]
-        self._tracks = [track for track in self._tracks if track in pairs or not _is_part_of(track, matched)]
+            elif track.limb.found:
+                track.keep(None, view)
+        matched = [track.limb for track in pairs if track.limb.found]
+        self._tracks = [
+            track for track in self._tracks if track in pairs or not _is_part_of(track.limb, matched)
+        ]
         taken = {sighting for sighting, _ in pairs.values()}
         for sighting in sightings:
             if sighting not in taken and not _is_part_of(sighting, matched):
@@ -129,19 +130,17 @@ class Tracker:
 
 def _confirm(track: Track, sighting: Sighting, level: bool, view: View) -> None:
     """A whole sighting replaces the track's limb. A fragment does so once the track has no support."""
-    trusted = track.found and track.support > 0 and not track.doubted
-    whole = sighting.curve.seen_px > WHOLE * track.curve.seen_px and track.reaches_cut(sighting)
+    trusted = track.limb.found and track.support > 0 and not track.doubted
+    whole = sighting.curve.seen_px > WHOLE * track.limb.curve.seen_px and track.reaches_cut(sighting)
     if trusted and not level:
         track.doubted = True
     elif trusted and not whole and sighting.branch.tube:
-        track.support -= 1
-        track.weigh_cut(sighting)
-        track.memorise(view)
+        track.keep(sighting, view)
     else:
         track.support = min(max(track.support, 0) + 1, MAX_SUPPORT)
         track.doubted |= not level
         track.adopt(sighting, view)
 
 
-def _is_part_of(limb: Sighting | Track, tracks: list[Track]) -> bool:
-    return any(overlap(limb, track).length_px > DUPLICATE * limb.curve.seen_px for track in tracks)
+def _is_part_of(limb: Sighting | Strand, others: list[Strand]) -> bool:
+    return any(overlap(limb, other).length_px > DUPLICATE * limb.curve.seen_px for other in others)

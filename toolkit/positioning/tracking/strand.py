@@ -1,0 +1,69 @@
+"""A length of wood in space, carried by the camera's motion and found again by its look."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from toolkit.base.arrays import Array, middle
+from toolkit.camera.pair import StereoPair
+from toolkit.camera.rig import StereoRig
+from toolkit.positioning.trace.curve import Curve
+from toolkit.positioning.tracking.look import Look
+from toolkit.positioning.tracking.motion import Motion
+
+REACH_PX, REACH_M = 6.0, 0.004  # how far from its expected place it is sought: the sum of both
+MOMENTUM = 0.6  # the share of its own last move that swaying wood is expected to repeat
+NEAREST_M = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """One frame, with its mean grey level and the time since the last."""
+
+    pair: StereoPair
+    brightness: float
+    step_s: float
+
+
+class Strand:
+    """Attributes:
+    curve, axis_m: where it is in this frame. Each station stays with its piece of wood.
+    found: whether its look was found there.
+    sway_m: (n, 3), the last move that was its own and not the camera's.
+    """
+
+    def __init__(self, curve: Curve, axis_m: Array, view: View) -> None:
+        self.curve, self.axis_m, self.found = curve, axis_m, True
+        self.sway_m = np.zeros_like(axis_m)
+        self.memorise(view)
+
+    def memorise(self, view: View) -> None:
+        self._look, self._known = Look.of(view.pair.left, view.brightness, self.curve), self.curve.seen
+
+    def follow(self, view: View, motion: Motion) -> None:
+        """Moves on to the next frame. The look tells only how far it has moved sideways."""
+        rig, still_m = view.pair.rig, motion.moved(self.axis_m)
+        self.place(rig, still_m + MOMENTUM * self.sway_m)
+        depth_m = self.axis_m[:, 2]
+        reach_px = (REACH_PX + REACH_M * rig.fx_px / middle(depth_m)) * (2 - (motion.measured and self.found))
+        slip_px = self._look.slip_px(view.pair.left, view.brightness, self.curve, reach_px)
+        self.found = slip_px is not None
+        if slip_px is not None:
+            self.place(rig, rig.unproject(self.curve.xy_px + slip_px[:, None] * self.curve.normal, depth_m))
+        self.sway_m = (self.axis_m - still_m) * self.found
+
+    def place(self, rig: StereoRig, axis_m: Array) -> None:
+        axis_m[:, 2] = np.maximum(axis_m[:, 2], NEAREST_M)
+        xy_px = rig.project(axis_m)
+        inside = ((xy_px >= 0) & (xy_px < np.subtract(rig.size_wh, 1))).all(axis=1)
+        self.curve = Curve(xy_px, self.curve.half_px * self.axis_m[:, 2] / axis_m[:, 2], self._known & inside)
+        self.axis_m = axis_m
+
+    def hold_to(self, parent: "Strand", rig: StereoRig) -> None:
+        """Slides along itself as far as its parent has swayed, since plain bark cannot show that."""
+        centre = len(parent.curve) // 2
+        across, along = parent.curve.normal[centre], self.curve.normal[0, ::-1] * (1, -1)
+        slide_m = (parent.sway_m[centre] - self.sway_m[0])[:2] @ across * (across @ along)
+        move_m = np.append(along * slide_m / max((across @ along) ** 2, 0.1), 0)
+        self.sway_m += move_m
+        self.place(rig, self.axis_m + move_m)
