@@ -18,6 +18,7 @@ from toolkit.cli.convert import ImagesOption, MaskValuesOption
 from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, MapOption, RectifiedOption
 from toolkit.cli.simulate import simulate
 from toolkit.cli.tallies import PairsArgument, named_pairs, report
+from toolkit.cli.wood import DepthUnitOption
 
 if TYPE_CHECKING:
     from toolkit.datasets.store import StoredPair
@@ -74,13 +75,23 @@ def add(
     update: Annotated[
         bool, typer.Option("--update", help="Give stored pairs this calibration and set distance.")
     ] = False,
+    depth: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="RGB-D frames' measured depth: a file or folder."),
+    ] = None,
+    wood: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Their targets: the depth of the wood alone, else 0.")
+    ] = None,
+    depth_unit: DepthUnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add stereo pairs or single views, with the calibration and labels that lie beside them."""
+    """Add stereo pairs, single views or RGB-D frames, with the calibration and labels that lie beside them."""
     from toolkit.annotations.classes import parse_class_map
     from toolkit.base.images import IMAGE_SUFFIXES
+    from toolkit.camera.depth_files import parse_unit
     from toolkit.datasets.ingest.add import Adder, AddSettings
     from toolkit.datasets.ingest.labels import import_labels, read_export
+    from toolkit.datasets.ingest.rgbd import add_rgbd
     from toolkit.datasets.store import Dataset
 
     if missing := [source for source in sources if not source.exists()]:
@@ -103,6 +114,11 @@ def add(
         disparity_scale,
         update,
     )
+    if depth or wood or depth_unit:
+        if not (depth and wood) or labels or update:
+            raise ToolkitError("RGB-D frames need both --depth and --wood, and take no --labels or --update.")
+        report(add_rgbd(path, sources, depth, wood, parse_unit(depth_unit), settings), path, as_json)
+        return
     adder = Adder(path, settings)
     read = partial(read_export, tally=adder.tally, class_map=mapping, mask_values=mask_values)
     folder = sources[0] if len(sources) == 1 and sources[0].is_dir() else None
@@ -228,6 +244,7 @@ def show(
     """Draw a contact sheet with outlines and branch numbers."""
     from toolkit.base.images import write_image
     from toolkit.datasets.references import branch_references
+    from toolkit.datasets.rgbd import spread
     from toolkit.datasets.sheet import contact_sheet
     from toolkit.datasets.store import Dataset
 
@@ -237,8 +254,7 @@ def show(
     pairs = [pair for pair in named_pairs(store, names) if split in (None, pair.split)]
     if not pairs:
         raise ToolkitError(f"None of these pairs is in the {split} split: leave out --split.")
-    count = min(count, len(pairs))
-    drawn = [pairs[index * len(pairs) // count] for index in range(count)]
+    drawn = spread(pairs, count)
     out = out / "contact-sheet.jpg" if out.is_dir() or not out.suffix else out
     write_image(out, contact_sheet(drawn))
     if as_json or names:

@@ -1,5 +1,7 @@
 """`bt dataset simulate`."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,12 +21,26 @@ def simulate(
     ] = None,
     kind: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="pine, broadleaf, indoor, backdrop or plain; else a mix."),
+        typer.Option(
+            metavar="NAME",
+            help="pine, broadleaf, indoor, backdrop or plain; else a mix. "
+            "wood: RGB-D frames of trees with and without foliage.",
+        ),
     ] = None,
     hard: Annotated[
         bool, typer.Option("--hard", help="Dense foliage, plain bark, more crossings and a worse camera.")
     ] = False,
     calib: CalibOption = None,
+    views: Annotated[
+        int | None,
+        typer.Option(min=1, max=5000, metavar="N", help="For wood: frames a tree.  [default: up to 5]"),
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For wood: only train, val or test trees.")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="For wood: the D435's frame.  [default: 640x480]")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Add simulated pairs with exact truth, from a 1080p ZED Mini or the camera of --calib."""
@@ -39,12 +55,46 @@ def simulate(
             f"{path} holds real pairs, and simulated ones would enter their scores. Give --dataset with "
             f"a new folder, or --dataset {path} to mix them."
         )
-    rig = read_calibration(calib) if calib else None
-    added = add_simulated(
-        path, count, seed, distances_m=distance or DISTANCES_M, kind=kind, hard=hard, rig=rig
-    )
+    if kind == "wood":
+        if distance or hard or (size and calib):
+            raise ToolkitError(
+                "--kind wood takes no --distance or --hard, and only one of --size and --calib."
+            )
+        added = _add_wood(path, count, seed, views, split, size, calib)
+    elif views or split or size:
+        raise ToolkitError("--views, --split and --size are for --kind wood: give it, or leave them out.")
+    else:
+        rig = read_calibration(calib) if calib else None
+        added = add_simulated(
+            path, count, seed, distances_m=distance or DISTANCES_M, kind=kind, hard=hard, rig=rig
+        )
     total = len(Dataset.open(path).names())
     if as_json:
         console.print_json({"dataset": str(path), "added": added, "pairs": total})
     else:
-        console.say(f"Added {added} simulated pairs: {path} now holds {total}.")
+        console.say(
+            f"Added {added} simulated {'frames' if kind == 'wood' else 'pairs'}: {path} now holds {total}."
+        )
+
+
+def _add_wood(
+    path: Path,
+    count: int,
+    seed: int,
+    views: int | None,
+    split: str | None,
+    size: str | None,
+    calib: Path | None,
+) -> int:
+    from toolkit.camera.depth_files import read_camera
+    from toolkit.camera.rgbd import d435
+    from toolkit.datasets.records import SPLITS
+    from toolkit.datasets.simulator.fill_wood import add_wood
+
+    if split not in (None, *SPLITS):
+        raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)}.")
+    sides = re.fullmatch(r"(\d{1,5})[xX](\d{1,5})", size or "640x480")
+    if sides is None:
+        raise ToolkitError(f"--size {size} is no frame size: give width and height, such as 320x240.")
+    rig = read_camera(calib) if calib else d435((int(sides[1]), int(sides[2])))
+    return add_wood(path, count, seed, views=views, splits=[split] if split else SPLITS, rig=rig)

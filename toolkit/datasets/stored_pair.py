@@ -109,6 +109,9 @@ class StoredPair:
         return images.read_pfm(self.folder / DISPARITY) if self.has_disparity else None
 
     def layer(self, name: str) -> Array | None:
-        """An (H, W) uint8 or uint16 map of the rectified left view, such as "occlusion"."""
+        """An (H, W) uint8 or uint16 map of the rectified left view, such as "occlusion"; or RGB."""
         path = self.folder / "layers" / f"{name}.png"
-        return images.read_image(path, unchanged=True) if path.exists() else None
+        if not path.exists():
+            return None
+        values = images.read_image(path, unchanged=True)
+        return values if values.ndim == 2 else images.read_image(path)

@@ -1,13 +1,15 @@
 """What a command did to many pairs, and the rule by which labels may replace others."""
 
+import errno
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from toolkit.annotations.outline import Outline
 from toolkit.base.console import printable
+from toolkit.base.errors import ToolkitError
 
 
 @dataclass
@@ -21,6 +23,15 @@ class Tally:
     def refuse(self, where: object, why: object) -> None:
         self.counts["refused"] += 1
         self.refusals.append((printable(str(where)), printable(str(why))))
+
+    def attempt(self, where: object, add: Callable[[], str]) -> None:
+        """Counts the outcome that `add` names, or its refusal. A full disk stops the command."""
+        try:
+            self.counts[add()] += 1
+        except ToolkitError as error:
+            if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
+                raise
+            self.refuse(where, error)
 
 
 def is_replaceable(outlines: Sequence[Outline] | None) -> bool:

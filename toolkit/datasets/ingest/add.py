@@ -1,8 +1,7 @@
 """Adds folders of pairs, side-by-side frames, single views or whole data sets to a data set."""
 
-import errno
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -106,27 +105,19 @@ class Adder:
 
     def _add_shots(self, root: Path, shots: Sequence[Shot]) -> None:
         for shot in console.track(shots, "Adding"):
-            self._attempt(shot.left, lambda: self._add_shot(root, shot))  # noqa: B023
+            self.tally.attempt(shot.left, lambda: self._add_shot(root, shot))  # noqa: B023
 
     def add_labelled(self, labelled: Sequence[LabelledImage]) -> None:
         """Adds a label export's images as single views. Its splits are kept if it has several."""
         keep_splits = len({image.split for image in labelled}) > 1
         self._groups = layout.stereo_groups([i.path for i in labelled if i.path and not keep_splits])
         for image in console.track(labelled, "Adding"):
-            self._attempt(image.name, lambda: self._add_labelled(image, keep_splits))  # noqa: B023
+            self.tally.attempt(image.name, lambda: self._add_labelled(image, keep_splits))  # noqa: B023
 
     def add_dataset(self, other: Dataset) -> None:
         """Copies another data set's pairs with all that they hold, splits included."""
         for pair in console.track(other.pairs(), "Adding"):
-            self._attempt(pair.folder, lambda: self._copy(pair))  # noqa: B023
-
-    def _attempt(self, where: object, add: Callable[[], str]) -> None:
-        try:
-            self.tally.counts[add()] += 1
-        except ToolkitError as error:
-            if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS):
-                raise
-            self.tally.refuse(where, error)
+            self.tally.attempt(pair.folder, lambda: self._copy(pair))  # noqa: B023
 
     def _find(self, digests: Sequence[str]) -> StoredPair | None:
         return self.dataset.find(digests) if Dataset.exists(self._path) else None

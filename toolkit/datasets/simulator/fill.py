@@ -2,10 +2,11 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from toolkit.base import console
 from toolkit.camera.rig import StereoRig
@@ -15,6 +16,9 @@ from toolkit.datasets.store import Dataset
 DISTANCES_M = (1.0, 1.5, 2.0)
 _MAX_THREADS = 8
 _USER_STREAM = 1
+
+Task = TypeVar("Task")
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -33,20 +37,21 @@ class Order:
         return simulate(self.seed, distance_m=self.distance_m, kind=self.kind, rig=rig, hard=self.hard)
 
 
-def _shots(orders: Sequence[Order], rig: StereoRig | None) -> Iterator[tuple[Order, Shot]]:
+def rendered(shoot: Callable[[Task], Made], orders: Sequence[Task]) -> Iterator[tuple[Task, Made]]:
     """Renders on several threads, in order, and only a few pairs ahead of the reader."""
     threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    waiting: deque[tuple[Order, Future[Shot]]] = deque()
+    waiting: deque[tuple[Task, Future[Made]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for place, order in enumerate(orders, 1):
-            waiting.append((order, pool.submit(order.shoot, rig)))
+            waiting.append((order, pool.submit(shoot, order)))
             while len(waiting) > (threads if place < len(orders) else 0):
                 done, future = waiting.popleft()
                 yield done, future.result()
 
 
 def fill(dataset: Dataset, orders: Sequence[Order], rig: StereoRig | None = None) -> None:
-    for order, shot in console.track(_shots(orders, rig), "Simulating", len(orders)):
+    shots = rendered(lambda order: order.shoot(rig), orders)
+    for order, shot in console.track(shots, "Simulating", len(orders)):
         assert shot.occlusion is not None
         dataset.add(
             shot.left,

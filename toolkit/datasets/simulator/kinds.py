@@ -24,7 +24,7 @@ _BACKDROPS = {
 _SKY_M = 400.0
 
 
-def _set_light(stage: Stage, outdoors: bool) -> None:
+def set_light(stage: Stage, outdoors: bool) -> None:
     rng, light = stage.rng, stage.light
     azimuth = rng.uniform(0, 2 * np.pi) if outdoors or stage.chance(0.15) else rng.normal(0, 0.8)
     light["sun"] = unit(stage.place(np.sin(azimuth), -np.tan(rng.uniform(0.15, 1.2)), -np.cos(azimuth)))
@@ -53,7 +53,7 @@ def _add_near_foliage(stage: Stage, limbs: list[Limb], green: Array, pine: bool)
         foliage.add_leaves(stage, limbs, green, per_m, stage.between(0.04, 0.11))
 
 
-def _add_land(stage: Stage, ground_m: float, green: Array, skyline: str) -> None:
+def add_land(stage: Stage, ground_m: float, green: Array, skyline: str, beyond_m: float = 0.0) -> None:
     """Sky, ground, and the trees too far away to need any depth of their own."""
     rng = stage.rng
     brightness, overcast = stage.between(0.35, 2.2), stage.chance(0.35)
@@ -71,7 +71,7 @@ def _add_land(stage: Stage, ground_m: float, green: Array, skyline: str) -> None
         foliage.add_grass(stage, ground_m, colour * 1.4)
 
     wooded = stage.chance(0.8 if skyline == "conifer" else 0.5)
-    nearest_m = stage.between(7, 12) if wooded else stage.between(8, 25)
+    nearest_m = max(stage.between(7, 12) if wooded else stage.between(8, 25), beyond_m)
     tall_m = stage.between(6, 16) if wooded else stage.between(3, 9)
     for layer in range(4):
         pattern = skyline if stage.chance(0.8) else stage.one_of("conifer", "crown", "bare")
@@ -105,7 +105,7 @@ def _add_neighbours(stage: Stage, habit: trees.Habit, ground_m: float) -> list[L
 
 def _outdoors(stage: Stage, pine: bool) -> None:
     rng = stage.rng
-    _set_light(stage, outdoors=True)
+    set_light(stage, outdoors=True)
     habit = trees.choose_habit(stage, pine, light=stage.between(0.25, 1) if stage.chance(0.6) else 1)
     green, count = foliage.choose_green(stage), _branch_count(stage)
     if stage.hard and stage.chance(0.35):  # never pruned
@@ -137,7 +137,7 @@ def _outdoors(stage: Stage, pine: bool) -> None:
         foliage.add_needles(stage, far_limbs, green, stage.between(200, 600), rng.uniform(0.0009, 0.0018))
     elif in_leaf:
         foliage.add_leaves(stage, far_limbs, green, stage.between(30, 120), stage.between(0.07, 0.14))
-    _add_land(stage, ground_m, green, "conifer" if pine else "crown" if in_leaf else "bare")
+    add_land(stage, ground_m, green, "conifer" if pine else "crown" if in_leaf else "bare")
 
 
 def _add_specimens(stage: Stage, habit: trees.Habit, below_m: float, tree_chance: float) -> list[Limb]:
@@ -159,7 +159,7 @@ def _add_specimens(stage: Stage, habit: trees.Habit, below_m: float, tree_chance
 
 def _indoors(stage: Stage) -> None:
     rng = stage.rng
-    _set_light(stage, outdoors=False)
+    set_light(stage, outdoors=False)
     floor_m = max(stage.distance_m * stage.down[2], 0) + stage.half_view[1] * stage.distance_m
     floor_m += rng.uniform(0.2, 0.7)
     back_m = stage.distance_m + rng.uniform(1.4, 4)
@@ -206,7 +206,7 @@ def _indoors(stage: Stage) -> None:
 
 def _backdrop(stage: Stage) -> None:
     rng = stage.rng
-    _set_light(stage, outdoors=False)
+    set_light(stage, outdoors=False)
     habit = trees.choose_habit(stage, pine=stage.chance(0.7))
     _add_specimens(stage, replace(habit, forks=habit.forks * stage.chance(0.5)), 2.5, tree_chance=0.5)
     back_m = stage.distance_m + stage.between(1.0, 4)
@@ -241,7 +241,7 @@ def _backdrop(stage: Stage) -> None:
 def _plain(stage: Stage) -> None:
     """One to three bare branches before a faintly patterned wall, which any model can learn quickly."""
     rng = stage.rng
-    _set_light(stage, outdoors=False)
+    set_light(stage, outdoors=False)
     habit = replace(trees.choose_habit(stage, pine=stage.chance(0.7)), forks=0)
     count = int(rng.integers(1, 4))
     if stage.chance(0.5):

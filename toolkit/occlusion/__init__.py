@@ -1,0 +1,1 @@
+"""The depth of wood that leaves hide, from colour and depth."""

@@ -1,0 +1,1 @@
+"""The wood networks, in PyTorch."""
