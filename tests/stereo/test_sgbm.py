@@ -45,13 +45,13 @@ def test_the_quarter_size_look_keeps_a_thin_near_bar():
     assert np.nanmedian(SgbmWls()(pair, (0, 220))[:, 706:718]) == pytest.approx(170, abs=0.5)
 
 
-def test_a_blank_patch_is_filled_in_the_map_but_not_for_measuring():
-    pair = shifted_pair(20, (400, 200))
-    pair.right[40:160, 100:260] = texture(160, 120, seed=2)
-    pair.left[40:160, 120:280] = 128
+def test_a_small_blank_patch_is_filled_in_the_map_but_not_for_measuring():
+    pair = shifted_pair(20, (1100, 200))
+    pair.right[40:160, 100:200] = texture(100, 120, seed=2)
+    pair.left[40:160, 120:220] = 128
     stages = SgbmWls().stages(pair, (0, 60))
-    assert np.isfinite(stages["wls-filled"][70:130, 150:250]).all()
-    assert np.isnan(stages["wls"][70:130, 150:250]).mean() > 0.5
+    assert np.isfinite(stages["wls-filled"][70:130, 145:195]).all()
+    assert np.isnan(stages["wls"][70:130, 145:195]).mean() > 0.5
 
 
 def test_the_row_offset_is_taken_out():

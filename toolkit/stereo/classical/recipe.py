@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -58,9 +58,12 @@ class Recipe(StagedMatcher):
     def __call__(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
         return [*self._run(pair, *self.views(pair, range_px), range_px, pictured=False).values()][-1]
 
-    def unfilled(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
-        """The map without its guesses, which is what distances are taken from."""
-        return replace(self, refinement=tuple(s for s in self.refinement if not s.guesses))(pair, range_px)
+    @property
+    def unfilled(self) -> Self:
+        """The matcher without its guesses, which distances are taken from. Absent if it makes none."""
+        if not any(stage.guesses for stage in self.refinement):
+            raise AttributeError("unfilled")
+        return replace(self, refinement=tuple(stage for stage in self.refinement if not stage.guesses))
 
     def maps(
         self, pair: StereoPair, left: Array, right: Array, range_px: tuple[float, float]
@@ -82,9 +85,10 @@ class Recipe(StagedMatcher):
         rows = max(fewest, min(height, int(min(allowed, _BAND_BYTES) / row_bytes)))
         free = psutil.virtual_memory().available
         if rows * row_bytes > min(allowed, free - fixed):
+            needed = rows * row_bytes + fixed + _PROGRAM_BYTES
             raise ToolkitError(
                 f"{' + '.join(stage.name for stage in self._matching)} on {width}x{height} with {count} "
-                f"disparities needs {(rows * row_bytes + fixed + _PROGRAM_BYTES) / 1e9:.1f} GB, but memory_gb "
+                f"disparities needs {needed / 1e9:.1f} GB, but memory_gb "
                 f"is {self.memory_gb:g} and {free / 1e9:.1f} GB are free. Narrow the range (--max-disparity, "
                 "--nearest), scale the pair down, choose lighter stages or raise the recipe's memory_gb."
             )
@@ -111,7 +115,7 @@ class Recipe(StagedMatcher):
         *shown, vertex, right_px = np.concatenate(parts, axis=1)
         evidence = Evidence(pair.left, without_unseen(shown[-1]), vertex, right_px)
         for stage in self.refinement:
-            shown.append(stage(shown[-1], evidence))
+            shown.append(without_unseen(stage(shown[-1], evidence)))
         maps: dict[str, Array] = {}
         for done, values in zip((*self._matching, *self.refinement)[-len(shown) :], shown, strict=True):
             name = f"{done.kind}-{done.name}"

@@ -18,6 +18,7 @@ from toolkit.stereo.support import blank_areas, in_patches, textured
 _MEDIAN_PX = 5
 _MIN_PATCH_PX = 40
 _SAME_SURFACE_PX = 1.5
+_OUT_OF_VIEW_PX = 1e6  # stands in for NaN, which OpenCV's median cannot rank
 _RIM_RATIO, _RIM_GREY = 2, 5
 
 
@@ -31,13 +32,14 @@ class Thin(StagedMatcher):
         disparities = range(math.floor(range_px[0]), math.ceil(range_px[1]) + 1)
         right_rgb = cv2.transform(level_right(pair.right, pair.rows), np.diag(1 / pair.gain))
         chosen, doubt = select((left, pair.left), (right, right_rgb), disparities)
-        median = cv2.medianBlur(chosen, _MEDIAN_PX)
+        median = cv2.medianBlur(chosen, _MEDIAN_PX).clip(*range_px, dtype=np.float32)
         checked = _unrivalled(median, doubt)
         kept = in_patches(checked, _MIN_PATCH_PX)
         blank = blank_areas(kept & textured(left))
         checked[~kept | blank] = np.nan
         rimmed = without_unseen(_with_rims(checked, np.ascontiguousarray(pair.left)))
-        filled = without_unseen(fill_rows(rimmed, left.shape[1]))
+        streaked = cv2.patchNaNs(fill_rows(rimmed, left.shape[1]), -_OUT_OF_VIEW_PX)
+        filled = without_unseen(cv2.medianBlur(streaked, _MEDIAN_PX))
         filled[blank] = np.nan
         return {"semi-global": chosen, "median": median, "checked": checked, "rims": rimmed, "filled": filled}
 

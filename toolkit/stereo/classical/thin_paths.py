@@ -1,4 +1,4 @@
-"""thin's cost and its semi-global selection, fused: a pixel's whole range is one vector, and no volume is kept."""
+"""thin's cost and semi-global selection, fused: a pixel's range is one vector, and no volume is kept."""
 
 import math
 
