@@ -30,5 +30,6 @@ def models(as_json: JsonOption = False) -> None:
         ),
     )
     console.say("Any newer Ultralytics -seg release trains by its name too, such as yolo11n.")
+    console.say("A stereo network needs weights: give --stereo NAME:FILE, or a run of `bt train stereo`.")
     for fix in dict.fromkeys(entry.fix for entry in entries if entry.fix):
         console.say(fix)

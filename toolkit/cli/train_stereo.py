@@ -53,15 +53,17 @@ def stereo(
 ) -> None:
     """Train or fine-tune a stereo network, with true disparity or without. The same command resumes it."""
     from toolkit.base.files import validate
+    from toolkit.stereo.choice import parse_choice
     from toolkit.training.launch import is_follower
     from toolkit.training.settings import TrainSettings
     from toolkit.training.stereo.launch import network_in, outcome, train_stages, train_stereo
 
+    start = None if weights is None else parse_choice(weights)
     given = shared.given_settings(
         options,
         epochs=epochs,
         minutes=minutes,
-        weights=weights,
+        weights=start and start.path,
         from_scratch=from_scratch,
         image_size=image_size,
         batch=batch,
@@ -75,6 +77,8 @@ def stereo(
         max_disparity_px=max_disparity,
         disparity_scale=disparity_scale,
     )
+    if start and start.options:
+        own["network"] = start.options
     given["options"] = given.get("options", {}) | own
     if recipe is not None:
         if model is not None:
@@ -82,6 +86,7 @@ def stereo(
         folder = out or defaults.RUNS / "stereo" / recipe.stem
         outcomes = train_stages(recipe, given, dataset, folder)
     else:
+        model = model or (start and start.name)
         if model is None and weights is None:
             raise ToolkitError("Name a network with --model, such as psmnet: `bt models` lists them.")
         given["model"] = model.lower() if model else network_in(given["weights"])

@@ -6,11 +6,14 @@ from functools import partial
 
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
+from toolkit.occlusion import models as wood
 from toolkit.segmentation.mask_rcnn.environment import require_python
 from toolkit.segmentation.models import MASK_RCNN, MODELS, RIDGE, YOLO, Family
 from toolkit.stereo.matcher import MATCHERS
+from toolkit.stereo.networks.table import NETWORKS
 from toolkit.training.tasks import require_loop
 
+_OURS, _SHIPPED, _JOINT = "Apache-2.0", "shipped (simulator)", "joint"
 _TRAINING_NEEDS: dict[Family, list[Callable[[], object]]] = {
     RIDGE: [require_loop],
     YOLO: [partial(require, "ultralytics", "yolo")],
@@ -34,19 +37,39 @@ class Entry:
 
 def training_obstacle(family: Family) -> str | None:
     """What must be installed before the family can be trained, and how; None if nothing."""
-    try:
-        for check in _TRAINING_NEEDS[family]:
-            check()
-    except ToolkitError as error:
-        return str(error)
-    return None
+    return _obstacle(_TRAINING_NEEDS[family])
 
 
 def list_models() -> list[Entry]:
-    """Segmentors, then stereo matchers."""
+    """Segmentors, stereo matchers and networks, the joint network, and the models of hidden wood."""
     entries = []
     for model in MODELS.values():
         family, fix = model.family, training_obstacle(model.family)
         facts = (model.name, "seg", model.million_parameters, family.licence, family.weights_source)
         entries.append(Entry(*facts, runs_here=family is RIDGE or not fix, trains_here=not fix, fix=fix))
-    return entries + [Entry(name, "stereo", None, "Apache-2.0", None, True, None, None) for name in MATCHERS]
+    entries += [
+        Entry(name, "stereo", None, _OURS, None, True, None, None) for name in MATCHERS if name != _JOINT
+    ]
+    fix = _obstacle([require_loop])
+
+    def network(name: str, task: str, millions: float | None, licence: str, weights: str | None) -> Entry:
+        return Entry(name, task, millions, licence, weights, weights == _SHIPPED or not fix, not fix, fix)
+
+    for name, spec in NETWORKS.items():
+        entries.append(
+            network(name, "stereo", round(spec.parameters / 1e6, 2), spec.licence, spec.weights_url)
+        )
+    entries.append(network(_JOINT, "joint", None, _OURS, _SHIPPED))
+    for name, shape in wood.MODELS.items():
+        weights = _SHIPPED if name == wood.DEFAULT_MODEL else None
+        entries.append(network(name, "wood", shape.million_parameters, _OURS, weights))
+    return entries
+
+
+def _obstacle(checks: list[Callable[[], object]]) -> str | None:
+    try:
+        for check in checks:
+            check()
+    except ToolkitError as error:
+        return str(error)
+    return None

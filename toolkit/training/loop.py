@@ -42,6 +42,7 @@ class TrainingModule(lightning.LightningModule):
 
     gradient_clip: float | None = 2.0
     precision: Precision = "auto"
+    shuffle = True
 
     def __init__(self, job: Job, learning_rate: float, batch: int, steps: int | None = None) -> None:
         super().__init__()
@@ -109,7 +110,9 @@ class TrainingModule(lightning.LightningModule):
     def train_dataloader(self) -> DataLoader[Any]:
         order = torch.Generator().manual_seed(self.settings.seed + self.current_epoch)
         data = self.train_data(self.current_epoch)
-        return DataLoader(data, self.batch, True, num_workers=self._workers(), generator=order)
+        return DataLoader(
+            data, batch_size=self.batch, shuffle=self.shuffle, num_workers=self._workers(), generator=order
+        )
 
     def val_dataloader(self) -> DataLoader[Any]:
         return DataLoader(self.val_data(), num_workers=self._workers())

@@ -1,7 +1,9 @@
 """The one Lightning module of all stereo networks and all kinds of supervision."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from fnmatch import fnmatch
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,7 +38,11 @@ class StereoModule(TrainingModule):
         self.network, self.options = network, options
         self.train_pool, self.val_pool = pools
         self.gradient_clip, self.precision = options.gradient_clip, options.precision
+        self.shuffle = not options.overfit
         self.skipped: set[str] = set()
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv3d):
+                layer.forward = partial(_convolve, layer.forward)  # type: ignore[method-assign]
         for pattern in options.frozen:
             tensors = [tensor for name, tensor in network.named_parameters() if fnmatch(name, pattern)]
             if not tensors:
@@ -145,3 +151,11 @@ def window_errors(
 ) -> tuple[DisparityErrors, DisparityErrors]:
     """On all labelled pixels, and on those of branches."""
     return disparity_errors(found_px, label_px), disparity_errors(found_px, label_px, classes == BRANCH_CLASS)
+
+
+def _convolve(forward: Callable[[Tensor], Tensor], volume: Tensor) -> Tensor:
+    """On a processor, PyTorch's bfloat16 gradients are garbage for a volume only one or two cells thick."""
+    if volume.is_cpu and min(volume.shape[2:]) <= 2:
+        with torch.autocast("cpu", enabled=False):
+            return forward(volume.float())
+    return forward(volume)

@@ -99,7 +99,7 @@ def _open(name: Path | str | None, settings: TrainSettings, options: StereoOptio
 def _simulated(path: Path, settings: TrainSettings, options: StereoOptions) -> Source:
     width, height = np.maximum(np.multiply(options.crop_wh, 1.3), options.window_wh).astype(int).tolist()
     width_px = settings.image_size or _FULL_WIDTH_PX
-    simulator = Simulator.named(path.name, width_px, (width, height), options.supervision == "nerf")
+    simulator = Simulator.named(path.name, width_px, (width, height), options.supervision)
     counts = options.scenes, options.held_out, options.held_out
     train, val, test = (
         [partial(simulator.read, split, index) for index in range(count)]
