@@ -2,11 +2,11 @@
 
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from toolkit.base.errors import ToolkitError
+from toolkit.stereo.networks.lean import channels_last, precise
 from toolkit.stereo.networks.table import IMAGENET_MEAN, IMAGENET_STD
 
 Margins = tuple[int, int, int, int]  # left, right, top, bottom
@@ -51,9 +51,9 @@ class StereoNetwork(nn.Module):
 
     def prepare(self, view: Tensor, margins: Margins) -> Tensor:
         """The view in ImageNet's scale, padded with its mean."""
-        view = view.float()
+        view = precise(view)
         mean, std = (view.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
-        return pad((view - mean) / std, margins).contiguous(memory_format=torch.channels_last)
+        return channels_last(pad((view - mean) / std, margins))
 
     def loss_weights(self, count: int) -> list[float]:
         """The weight in the loss of each of the `count` maps that `forward` gave."""

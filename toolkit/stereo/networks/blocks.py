@@ -60,7 +60,7 @@ class InvertedResidual(nn.Module):
         )
         self._adds_input = axes == 2 and stride == 1 and inputs == outputs
         self._stride = stride
-        self._rows = 48 if axes == 2 else 12
+        self._rows = 48 if axes == 2 else 8
 
     def forward(self, x: Tensor) -> Tensor:
         if self._stride > 1:

@@ -14,8 +14,14 @@ _TRANSPOSED = (nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
 def inferring(module: nn.Module) -> bool:
-    """Whether neither gradients nor batch statistics are wanted."""
-    return not (module.training or torch.is_grad_enabled())
+    """Whether only the result is wanted: no gradients, batch statistics or graph to export."""
+    exporting = torch.compiler.is_compiling() or torch.jit.is_tracing()  # type: ignore[attr-defined]
+    return not (module.training or torch.is_grad_enabled() or exporting)
+
+
+def precise(x: Tensor) -> Tensor:
+    """In floats of at least 32 bits."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def channels_last(x: Tensor) -> Tensor:
@@ -53,8 +59,18 @@ def conv_norm(conv: Any, norm: Any, x: Tensor) -> Tensor:
     if conv.transposed:
         spread = functional.conv_transpose2d if axes == 2 else functional.conv_transpose3d
         weight = conv.weight * gain.view(-1, *[1] * axes)
-        return spread(x, weight, bias, conv.stride, conv.padding, conv.output_padding)
-    return conv._conv_forward(x, conv.weight * gain.view(-1, 1, *[1] * axes), bias)
+        return channels_last(spread(x, weight, bias, conv.stride, conv.padding, conv.output_padding))
+    return _convolve(conv, x, conv.weight * gain.view(-1, 1, *[1] * axes), bias)
+
+
+def _convolve(conv: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """On a CPU PyTorch passes over oneDNN for bands and 1x1 kernels, at up to 20 times the cost."""
+    plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if plain and torch.backends.mkldnn.is_available():
+        return torch.mkldnn_convolution(
+            x, weight, bias, conv.padding, conv.stride, conv.dilation, conv.groups
+        )
+    return conv._conv_forward(x, weight, bias)
 
 
 class Chain(nn.Sequential):
@@ -66,6 +82,8 @@ class Chain(nn.Sequential):
             layer = layers.pop(0)
             if layers and isinstance(layer, _PLAIN + _TRANSPOSED) and isinstance(layers[0], _NORMS):
                 input = conv_norm(layer, layers.pop(0), input)
+            elif isinstance(layer, _PLAIN) and inferring(layer):
+                input = _convolve(layer, input, layer.weight, layer.bias)
             else:
                 input = layer(input)
         return input

@@ -8,7 +8,7 @@ from torch.nn.functional import avg_pool2d, batch_norm, interpolate, pad
 from toolkit.stereo.networks.base import Margins
 from toolkit.stereo.networks.blocks import conv_bn, conv_bn_relu, conv_pair, relu, score_head, up_bn
 from toolkit.stereo.networks.features import Backbone, narrowing, on_both
-from toolkit.stereo.networks.lean import Chain, channels_last, in_bands
+from toolkit.stereo.networks.lean import Chain, channels_last, in_bands, precise
 from toolkit.stereo.networks.volumes import VOLUME_ROWS, VolumeNetwork, concat_volume
 
 _MIN_BATCH_VALUES = 16
@@ -101,7 +101,7 @@ class PsmNet(VolumeNetwork):
 
     def prepare(self, view: Tensor, margins: Margins) -> Tensor:
         return (
-            super().prepare(view, margins) if self._normalise else channels_last(pad(view.float(), margins))
+            super().prepare(view, margins) if self._normalise else channels_last(pad(precise(view), margins))
         )
 
     def estimate(self, left: Tensor, right: Tensor) -> list[Tensor]:

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from toolkit.stereo.networks.base import Margins, StereoNetwork
 from toolkit.stereo.networks.features import on_both
-from toolkit.stereo.networks.lean import channels_last
+from toolkit.stereo.networks.lean import channels_last, precise
 from toolkit.stereo.networks.raft_encoders import (
     HIDDEN,
     ContextEncoder,
@@ -67,7 +67,7 @@ class RaftStereo(StereoNetwork):
         return across // 2, across - across // 2, down // 2, down - down // 2
 
     def prepare(self, view: Tensor, margins: Margins) -> Tensor:
-        return channels_last(pad(2 * (view.float() / 255) - 1, margins, mode="replicate"))
+        return channels_last(pad(2 * (precise(view) / 255) - 1, margins, mode="replicate"))
 
     def loss_weights(self, count: int) -> list[float]:
         return [0.9 ** (15 * later / max(count - 1, 1)) for later in reversed(range(count))]
@@ -79,7 +79,7 @@ class RaftStereo(StereoNetwork):
         context, correlation = self._encode(left, right)
         states, biases = self.cnet(context, self._levels)
         biases = [conv(bias) for conv, bias in zip(self.context_zqr_convs, biases, strict=True)]
-        flow = torch.zeros_like(context[:, :1], dtype=torch.float32)
+        flow = precise(torch.zeros_like(context[:, :1]))
         maps = []
         for remaining in reversed(range(self.train_iterations if self.training else self.iterations)):
             flow = flow.detach()

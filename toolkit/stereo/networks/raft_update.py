@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool1d, avg_pool2d, interpolate, pixel_shuffle, unfold
 
 from toolkit.stereo.networks.blocks import relu
-from toolkit.stereo.networks.lean import Chain, channels_last
+from toolkit.stereo.networks.lean import Chain, channels_last, precise
 from toolkit.stereo.networks.raft_encoders import HIDDEN, conv3
 
 _LEVELS, _RADIUS = 4, 4
@@ -16,7 +16,7 @@ class Correlation:
 
     def __init__(self, left: Tensor, right: Tensor) -> None:
         with torch.autocast(left.device.type, enabled=False):
-            scores = left.float().permute(0, 2, 3, 1) @ right.float().transpose(1, 2)
+            scores = precise(left).permute(0, 2, 3, 1) @ precise(right).transpose(1, 2)
         self._pyramid = [scores.div_(left.shape[1] ** 0.5)]
         for _ in range(_LEVELS - 1):
             self._pyramid.append(
@@ -74,7 +74,7 @@ class _FlowHead(nn.Module):
         self.conv1, self.conv2 = conv3(HIDDEN, 256), conv3(256, 2)
 
     def forward(self, state: Tensor) -> Tensor:
-        return self.conv2(self.conv1(state).relu_())[:, :1].float()
+        return precise(self.conv2(self.conv1(state).relu_())[:, :1])
 
 
 def _halved(state: Tensor) -> Tensor:
@@ -111,6 +111,6 @@ class UpdateBlock(nn.Module):
 
     def disparity(self, state: Tensor, flow: Tensor) -> Tensor:
         """(N, H, W) at full size: each pixel a learnt mean of nine coarse ones. Flow is minus disparity."""
-        shares = (self.mask(state).float() / 4).unflatten(1, (9, -1)).softmax(1)
+        shares = (precise(self.mask(state)) / 4).unflatten(1, (9, -1)).softmax(1)
         near = unfold(-self._stride * flow, 3, padding=1).unflatten(2, (1, *flow.shape[-2:]))
         return pixel_shuffle((shares * near).sum(1), self._stride)[:, 0]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from toolkit.stereo.networks.base import StereoNetwork
-from toolkit.stereo.networks.lean import channels_last, in_bands
+from toolkit.stereo.networks.lean import channels_last, in_bands, precise
 
 VOLUME_ROWS = 24  # built at a time in inference
 
@@ -43,10 +43,10 @@ def soft_argmax(
     """
     disparities, height, width = size_dhw
     with torch.autocast(scores.device.type, enabled=False):
-        scores = channels_last(scores.float())
-        unit = torch.eye(scores.shape[1], device=scores.device)[None]
+        scores = channels_last(precise(scores))
+        unit = torch.eye(scores.shape[1]).to(scores)[None]
         stretch = interpolate(unit, disparities, mode="linear", align_corners=align_corners)[0]
-        values = torch.arange(disparities, device=scores.device, dtype=torch.float32)
+        values = torch.arange(disparities).to(scores)
 
         def resized(x: Tensor, rows: int, columns: int) -> Tensor:
             return interpolate(x, (rows, columns), mode="bilinear", align_corners=align_corners)
