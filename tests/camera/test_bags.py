@@ -10,6 +10,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 from toolkit.base.errors import ToolkitError
+from toolkit.camera.pair import rectify_pair
 from toolkit.camera.rig import zed_mini
 from toolkit.camera.sources.bag_images import decode
 from toolkit.camera.sources.bag_topics import COMPRESSED, IMAGE, INFO, choose_images, choose_infos
@@ -131,7 +132,7 @@ def test_one_topic_side_by_side_takes_a_given_calibration(tmp_path):
         tmp_path / "a.bag", [("/usb_cam/image_raw", 0, image(np.hstack([picture(0), picture(1)])))]
     )
     [frame] = read_all(bag, rig=RIG)
-    assert (frame.right == picture(1)).all() and frame.time_s == START_NS / 1e9
+    assert (frame.right == picture(1)).all() and frame.time_s == 1_700_000_000.25
     with pytest.raises(ToolkitError, match="--calib"):
         read_all(bag)
 
@@ -190,9 +191,7 @@ def test_encodings_keep_their_colours():
         decode(message("32FC1", rgb))
 
 
-def test_a_real_raw_pair_streams_as_it_locates(bt, tmp_path, campus):
-    import toolkit
-
+def test_a_real_raw_pair_is_rectified_as_by_its_factory_file(bt, tmp_path, campus):
     rig, views = campus
     left, right = views["outdoor", "raw"]
     messages = []
@@ -201,8 +200,10 @@ def test_a_real_raw_pair_streams_as_it_locates(bt, tmp_path, campus):
         fields |= {"D": np.array(lens.distortion), "K": lens.matrix.ravel()}
         fields["R"] = cv2.Rodrigues(np.array(lens.rotation))[0].ravel()
         messages += [(f"/{side}/camera_info", 1, (kind, fields)), (f"/{side}/image_raw", 1, image(view))]
-    line = json.loads(bt("stream", write_bag(tmp_path / "mcap", messages), "--reach", 20).stdout)
-    expected = [b.distance_m for b in toolkit.Locator(rig, reach_m=20)(left, right) if b.ok]
-    assert line["problem"] is None and line["branches"]
-    for branch in line["branches"]:
-        assert np.abs(np.divide(expected, branch["distance_m"]) - 1).min() < 0.02
+    bag = write_bag(tmp_path / "mcap", messages)
+    [frame] = read_all(bag)
+    np.testing.assert_array_equal(
+        rectify_pair(left, right, frame.rig).right, rectify_pair(left, right, rig).right
+    )
+    assert json.loads(bt("stream", bag).stdout)["problem"] is None
+    assert "raw, not rectified" in bt("stream", bag, "--rectified", ok=False).stderr

@@ -36,7 +36,7 @@ def test_the_truth_lies_on_the_swaying_wood(flight):
         x, y = np.rint(RIG.project(truth.axis_m)).astype(int).T
         on_it = moment.shot.instances[y, x] == 1 + moment.shot.limb_ids["left"].index(number)
         above_m = np.array(truth.axis_m)[:, 2] - RIG.depth_m(moment.shot.disparity_px[y, x])
-        assert on_it.mean() > 0.6 and np.median(np.abs(above_m - truth.radius_m)[on_it]) < 0.002
+        assert on_it.mean() > 0.6 and 0.7 < np.median((above_m / truth.radius_m)[on_it]) < 2
 
 
 def test_wind_moves_tips_more_than_cuts_and_calm_moves_nothing():

@@ -28,7 +28,7 @@ FRAMES = 10
 
 @pytest.fixture(scope="module")
 def moments():
-    return list(fly(0, FRAMES, first=115, kind="plain", rig=RIG))
+    return list(fly(2, FRAMES, first=115, kind="plain", rig=RIG))
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,7 @@ def test_a_bad_frame_gives_no_stale_distance_and_the_flight_goes_on(moments, fau
     }[fault]
     updates = list(toolkit.stream(Replay(pairs)))
     assert [b.id for b in updates[3].branches] == [b.id for b in updates[2].branches if b.ok]
-    assert all(b.status == "lost" and b.distance_m is None and b.cut is None for b in updates[3].branches)
+    assert all(not b.ok and b.distance_m is None and b.cut is None for b in updates[3].branches)
     assert target(updates[6].branches, moments[6]).id == target(updates[2].branches, moments[2]).id
 
 

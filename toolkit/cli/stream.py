@@ -37,6 +37,8 @@ def stream(
             "[default: the connected ZED]"
         ),
     ] = None,
+    # Messages shared with `bt capture` name a source by this option.
+    named: Annotated[str | None, typer.Option("--source", hidden=True)] = None,
     calib: CalibOption = None,
     rectified: RectifiedOption = False,
     resolution: Annotated[
@@ -81,6 +83,7 @@ def stream(
     from toolkit.positioning.stream import iterator
     from toolkit.positioning.stream.sink import Background
 
+    source = named or source
     outputs = [path for path in (record, view_file) if path]
     played = [Path(name) for name in (source, source.partition(":")[2]) if name] if source else []
     protect_inputs(outputs, (*played, calib, to_tool))

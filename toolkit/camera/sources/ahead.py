@@ -16,9 +16,9 @@ _CLOSING_S = 5.0
 
 
 class Arrival(NamedTuple):
-    """index counts every frame of the source. since_s is where latency starts, on `time.monotonic`."""
+    """number counts every frame of the source. since_s is where latency starts, on `time.monotonic`."""
 
-    index: int
+    number: int
     frame: Frame
     since_s: float
 
@@ -28,6 +28,10 @@ class ReadAhead:
 
     The thread opens and closes the source too, since SQLite and camera drivers are tied to one thread.
     """
+
+    name: str
+    live: bool
+    duration_s: float | None
 
     def __init__(self, open_source: Callable[[], FrameSource]) -> None:
         self._changed = threading.Condition()
@@ -64,6 +68,11 @@ class ReadAhead:
             if self._error is not None:
                 raise self._error
             return None
+
+    def newer(self) -> Arrival | None:
+        """The frame that is waiting, if any."""
+        with self._changed:
+            return self.take() if self._waiting else None
 
     def close(self) -> None:
         with self._changed:

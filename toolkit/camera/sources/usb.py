@@ -61,10 +61,8 @@ class UsbCamera:
             time.sleep(max(self._due_s - time.monotonic(), 0))
             self._due_s = time.monotonic() + 1 / self._settings.mode.fps
         for _ in range(_READ_ATTEMPTS):
-            got = self._camera.grab()
-            arrived = datetime.now(UTC)
-            got, frame_bgr = self._camera.retrieve() if got else (False, None)
-            if got:
+            grabbed, arrived = self._camera.grab(), datetime.now(UTC)
+            if grabbed and (frame_bgr := self._camera.retrieve()[1]) is not None:
                 left, right = views_of(frame_bgr, self.name, self._settings, self.pace)
                 exposure, gain = self._setting(cv2.CAP_PROP_EXPOSURE), self._setting(cv2.CAP_PROP_GAIN)
                 return Frame(left, right, self._rig, arrived, exposure=exposure, gain=gain)

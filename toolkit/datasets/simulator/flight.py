@@ -142,7 +142,7 @@ def _target(scene: Scene) -> tuple[float, int, Array]:
         base_m, heading, _ = (values[0] for values in limb.at(np.array([root_arc_m(limb) + 0.02])))
         ahead = wood[wood[:, 2] < base_m[2] - 0.2]
         room = np.hypot(*(ahead - base_m)[:, :2].T).min(initial=_CLEARANCE_M) / _CLEARANCE_M
-        cuttable = limb.parent is not None and limb.parent.label == TRUNK and abs(heading[2]) < 0.5
+        cuttable = limb.parent is not None and limb.parent.label == TRUNK and -0.5 < heading[2] < 0.15
         off_axis = np.hypot(*base_m[:2])
         choices.append((room * (1 if cuttable and off_axis < 0.8 else 0.5), -off_axis, index, base_m))
     merit, _, index, base_m = max(choices, default=(0.0, 0.0, -1, np.array([0, 0, _STAGED_AT_M])))

@@ -3,6 +3,7 @@
 import time
 import weakref
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +14,7 @@ from toolkit.camera.calibration import read_calibration
 from toolkit.camera.rig import StereoRig, zed_mini
 from toolkit.camera.sources.ahead import Arrival, ReadAhead
 from toolkit.camera.sources.discover import open_source
-from toolkit.camera.sources.source import FrameSource, SourceSettings
+from toolkit.camera.sources.source import Frame, FrameSource, SourceSettings
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.stream.update import Update
 from toolkit.positioning.tracking.tracker import Tracker
@@ -47,6 +48,9 @@ class Stream:
             raise StopIteration
         try:
             if self._given != self._count and (arrival := self._frames.take()):
+                if self.live and self._last is None:
+                    self._warm_up(arrival.frame)
+                    arrival = self._frames.newer() or arrival
                 return self._track(arrival)
             if self._last is None:
                 raise ToolkitError(f"{self.name} has no frame that can be read: is it cut short?")
@@ -67,9 +71,20 @@ class Stream:
         """Frees the source, and ends the iteration."""
         self._finalizer()
 
+    def _adopt_rig(self, frame: Frame) -> None:
+        self._locator.rig = frame.rig.as_rectified() if self._rectified else frame.rig
+
+    def _warm_up(self, frame: Frame) -> None:
+        """Loads the compiled code, which takes seconds, so that the first update is not that old."""
+        self._adopt_rig(frame)
+        spare = Tracker(self._locator)
+        with suppress(PairError):
+            for step in range(2):
+                spare(frame.left, frame.right, step * _USUAL_STEP_S)
+
     def _track(self, arrival: Arrival) -> Update:
         frame, last, problem = arrival.frame, self._last, None
-        self._locator.rig = frame.rig.as_rectified() if self._rectified else frame.rig
+        self._adopt_rig(frame)
         self._tracker = self._tracker or Tracker(self._locator)
         # The tracker's clock runs on where a camera's is set back or stands still.
         self._clock_s += frame.time_s - last.time_s if last and frame.time_s > last.time_s else _USUAL_STEP_S
@@ -79,10 +94,10 @@ class Stream:
             branches, problem = self._tracker.lose_all(), str(error)
         self._given, self._usable = self._given + 1, self._usable + (problem is None)
         self._last = Update(
-            frame=arrival.index,
+            frame=arrival.number,
             time_s=frame.time_s,
             latency_ms=1000 * (time.monotonic() - arrival.since_s),
-            dropped=arrival.index - (last.frame + 1 if last else 0),
+            dropped=arrival.number - (last.frame + 1 if last else 0),
             problem=problem,
             branches=branches,
             left=frame.left,

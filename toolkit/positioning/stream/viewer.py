@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
+import cv2
 import numpy as np
 
+from toolkit.base.arrays import Array
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import DISTRIBUTION, require
-from toolkit.base.images import encode_image
 from toolkit.base.staging import new_file
 from toolkit.positioning.mesh import branch_meshes
 from toolkit.positioning.overlay import CUT_COLOUR, branch_colour
@@ -26,6 +27,7 @@ _LOOPBACK = "127.0.0.1"
 _WIDTH_PX = 1280
 _START_S, _FLUSH_S = 30.0, 5.0
 _SECTIONS = 24
+_INSTEAD = "Save the stream with --view-file FILE.rrd, and open that with `rerun` on another computer."
 
 
 class Viewer:
@@ -41,23 +43,21 @@ class Viewer:
         import rerun
 
         self._rr, self._file = rerun, ExitStack()
-        self._window: subprocess.Popen[bytes] | None = None
+        self._window: _Window | None = None
         self._recording: Any = rerun.RecordingStream(DISTRIBUTION)
         if path:
             self._recording.save(self._file.enter_context(new_file(path)))
         else:
-            self._window, port = _open_window()
-            self._recording.connect_grpc(f"rerun+http://{_LOOPBACK}:{port}/proxy")
+            self._window = _Window()
+            self._file.enter_context(self._window.said)
+            self._recording.connect_grpc(self._window.url)
         self._recording.send_blueprint(_layout())
         self._recording.log("scene", rerun.ViewCoordinates.RDF, static=True)
         self._start_s: float | None = None
         self._watched = True
 
     def add(self, update: Update) -> None:
-        if self._watched and self._window and self._window.poll() is not None:
-            self._watched = False
-            note("The Rerun window was closed. The stream goes on.")
-        if not self._watched:
+        if not self._is_watched():
             return
         rr, log = self._rr, self._recording.log
         if self._start_s is None:
@@ -70,17 +70,24 @@ class Viewer:
             ("left", draw_update(update, _WIDTH_PX)),
             ("right", shrunk(update.right, _WIDTH_PX // 2)),
         ):
-            log(name, rr.EncodedImage(contents=encode_image(view, ".jpg"), media_type="image/jpeg"))
+            log(name, rr.EncodedImage(contents=_jpeg(view), media_type="image/jpeg"))
         log("latency_ms", rr.Scalars(update.latency_ms))
         self._log_wood(update)
 
     def close(self) -> None:
         """The window stays, to look back through the flight."""
         with self._file:
-            if self._window:
+            if self._window and self._is_watched():
                 with suppress(RuntimeError):  # it was closed meanwhile
-                    self._recording.flush(timeout_sec=_FLUSH_S if self._watched else 0)
+                    self._recording.flush(timeout_sec=_FLUSH_S)
             self._recording.disconnect()
+
+    def _is_watched(self) -> bool:
+        """The stream goes on without its window."""
+        if self._watched and self._window and (ending := self._window.ending()):
+            self._watched = False
+            note(ending)
+        return self._watched
 
     def _log_wood(self, update: Update) -> None:
         """Each entity is replaced whole, so that a lost branch leaves nothing behind."""
@@ -107,6 +114,12 @@ class Viewer:
         )
 
 
+def _jpeg(view: Array) -> bytes:
+    return cv2.imencode(".jpg", cv2.cvtColor(view, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 75])[
+        1
+    ].tobytes()
+
+
 def _layout() -> Any:
     import rerun.blueprint as views
 
@@ -116,27 +129,37 @@ def _layout() -> Any:
     return views.Blueprint(views.Horizontal(pictures, scene, column_shares=[3, 2]), collapse_panels=True)
 
 
-def _open_window() -> tuple[subprocess.Popen[bytes], int]:
-    """Starts a viewer that listens on a free port of the loopback, and waits until it does."""
-    instead = "Save the stream with --view-file FILE.rrd, and open that with `rerun` where there is a screen."
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        raise ToolkitError(f"There is no screen for --view. {instead}")
-    with socket.create_server((_LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
-    options = f"--bind {_LOOPBACK} --port {port} --memory-limit 2GB --hide-welcome-screen --expect-data-soon"
-    with TemporaryFile() as said:
-        window = subprocess.Popen(
+class _Window:
+    """A Rerun viewer of our own, which listens on a free port of the loopback by the time it is made."""
+
+    def __init__(self) -> None:
+        if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+            raise ToolkitError(f"There is no screen for --view. {_INSTEAD}")
+        with socket.create_server((_LOOPBACK, 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url = f"rerun+http://{_LOOPBACK}:{port}/proxy"
+        self.said = TemporaryFile()  # noqa: SIM115
+        options = (
+            f"--bind {_LOOPBACK} --port {port} --memory-limit 2GB --hide-welcome-screen --expect-data-soon"
+        )
+        self._process = subprocess.Popen(
             [sys.executable, "-m", "rerun_cli", *options.split()],
             stdin=subprocess.DEVNULL,
-            stdout=said,
-            stderr=said,
+            stdout=self.said,
+            stderr=self.said,
             start_new_session=True,
         )
         deadline_s = time.monotonic() + _START_S
-        while window.poll() is None and time.monotonic() < deadline_s:
+        while not self.ending() and time.monotonic() < deadline_s:
             with suppress(OSError), socket.create_connection((_LOOPBACK, port), 1):
-                return window, port
+                return
             time.sleep(0.1)
-        said.seek(0)
-        last = said.read().decode(errors="replace").strip().rpartition("\n")[2]
-    raise ToolkitError(f"Rerun's window did not open ({last or 'no answer'}). {instead}")
+        raise ToolkitError(self.ending() or f"Rerun's window does not answer. {_INSTEAD}")
+
+    def ending(self) -> str | None:
+        """Why the window is gone, or None while it is there."""
+        if not self._process.poll():
+            return None if self._process.returncode is None else "Rerun's window was closed."
+        self.said.seek(0)
+        last = self.said.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"Rerun's window failed ({last}). {_INSTEAD}"
