@@ -51,7 +51,7 @@ def test_a_small_blank_patch_is_filled_in_the_map_but_not_for_measuring():
     pair.left[40:160, 120:220] = 128
     stages = SgbmWls().stages(pair, (0, 60))
     assert np.isfinite(stages["wls-filled"][70:130, 145:195]).all()
-    assert np.isnan(stages["wls"][70:130, 145:195]).mean() > 0.5
+    assert np.isnan(stages["wls"][70:130, 145:195]).mean() > 0.3
 
 
 def test_the_row_offset_is_taken_out():

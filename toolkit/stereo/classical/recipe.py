@@ -1,7 +1,7 @@
 """A matcher made of one cost, any aggregations, one selection and any refinements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -25,7 +25,7 @@ _MAX_STAGES = 16
 Kind = TypeVar("Kind", bound=Stage)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, kw_only=True)
 class Recipe(StagedMatcher):
     """Each stage is given as an object, a name or {name: options}; several of a kind as a list."""
 
@@ -49,9 +49,9 @@ class Recipe(StagedMatcher):
         super().__init__(preprocess=preprocess)
         vars(self).update(
             cost=Cost.named(cost),
-            aggregation=_several(Aggregation, aggregation),
+            aggregation=_several(Aggregation.named, aggregation),
             selection=Selection.named(selection),
-            refinement=_several(Refinement, refinement),
+            refinement=_several(Refinement.named, refinement),
             memory_gb=memory_gb,
         )
 
@@ -134,11 +134,11 @@ class Recipe(StagedMatcher):
         return maps
 
 
-def _several(kind: type[Kind], given: Any) -> tuple[Kind, ...]:
+def _several(named: Callable[[object], Kind], given: Any) -> tuple[Kind, ...]:
     listed = given if isinstance(given, Sequence) and not isinstance(given, str) else [given] if given else []
     if len(listed) > _MAX_STAGES:
-        raise ToolkitError(f"A recipe takes at most {_MAX_STAGES} {kind.kind} stages: leave some out.")
-    return tuple(map(kind.named, listed))
+        raise ToolkitError(f"A recipe takes at most {_MAX_STAGES} stages of a kind: leave some out.")
+    return tuple(map(named, listed))
 
 
 def read_recipe(path: Path | str) -> Recipe:

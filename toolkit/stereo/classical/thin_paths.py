@@ -1,6 +1,6 @@
 """thin's cost and semi-global selection, fused: a pixel's range is one vector, and no volume is kept."""
 
-import math
+from functools import cache
 
 import cv2
 import numpy as np
@@ -16,13 +16,15 @@ _REACH_PX = 3
 _COLOUR_CAP = 24
 _P1 = 24
 _P2_BY_CONTRAST = (28 + 62 / (1 + (np.arange(256) / 8) ** 2)).astype(np.uint8)
+_USUAL_GROUPS = (1, 2, 3, 4, 6, 8)
 
 View = tuple[Array, Array]  # (H, W) uint8 grey, and (H, W, 3) RGB
 
 
 def select(left: View, right: View, disparities: range) -> tuple[Array, Array]:
     """(H, W) float32 disparities with sub-pixel parts, and how much the paths doubt each, as uint8."""
-    shape = (0,) * math.ceil(len(disparities) / lanes.GROUP)
+    _compile_usual_lengths()
+    shape = (0,) * next(n for n in (*_USUAL_GROUPS, 12, 16, 32, 64) if n * lanes.GROUP >= len(disparities))
     count, first = lanes.GROUP * len(shape), disparities[0]
     # Mirrored, so that rising disparities lie in rising memory, and padded, so that every load is inside.
     before, after = max(-first, 0), count + max(first, 0)
@@ -34,6 +36,14 @@ def select(left: View, right: View, disparities: range) -> tuple[Array, Array]:
     indices, doubt = _sweep(*planes, before + first, *jumps, barred, shape)
     indices += first
     return indices, doubt
+
+
+@cache
+def _compile_usual_lengths() -> None:
+    """Each length of vector is a kernel of its own, and a new range should not hold up a later frame."""
+    planes, jumps = np.empty((0, 6, 0), np.uint8), np.empty((0, 0), np.uint8)
+    for groups in _USUAL_GROUPS:
+        _sweep(planes, planes, 0, jumps, jumps, np.zeros(groups * lanes.GROUP, np.uint8), (0,) * groups)
 
 
 def _planes(grey: Array, rgb: Array, taps_yx: Array) -> Array:
