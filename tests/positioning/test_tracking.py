@@ -17,7 +17,7 @@ FPS = 30
 
 @pytest.fixture(scope="module")
 def shot():
-    return simulate(3, distance_m=1.5, kind="backdrop", rig=RIG)
+    return simulate(1, distance_m=1.5, kind="indoor", rig=RIG)
 
 
 class Nodding:
@@ -70,7 +70,7 @@ def test_cuts_keep_their_ids_and_move_with_the_camera_without_lag(shot):
 def test_a_branch_that_goes_is_lost_once_and_gets_its_id_back(shot):
     camera = Nodding(shot)
     before = measured(camera.step(0))
-    other = simulate(4, distance_m=2.0, kind="indoor", rig=RIG)
+    other = simulate(4, distance_m=2.0, kind="backdrop", rig=RIG)
     camera.shown = lambda outlines: []
     gone = camera.tracker(other.left, other.right, 1 / FPS)
     assert [(b.id, b.status, b.distance_m, b.cut) for b in gone] == [(n, "lost", None, None) for n in before]
@@ -83,9 +83,8 @@ def test_a_covered_right_lens_gives_no_distance(shot):
     camera = Nodding(shot)
     assert measured(camera.step(0))
     left, right = camera.views(1)
-    assert not measured(camera.tracker(left, np.zeros_like(right), 1 / FPS))
     with pytest.raises(PairError, match="blank"):
-        camera.tracker(np.zeros_like(left), np.zeros_like(right), 2 / FPS)
+        camera.tracker(left, np.zeros_like(right), 1 / FPS)
     assert {branch.status for branch in camera.tracker.lose_all()} == {"lost"}
 
 

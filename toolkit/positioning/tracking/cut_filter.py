@@ -15,11 +15,14 @@ from toolkit.positioning.trace.junction import DIRECTION_REACH_M, MAX_CUT_SIGMA_
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.motion import Motion
 
-SWAY_M_S2 = 0.3  # the acceleration in depth that the camera's motion does not explain
+SWAY_M_S2 = 0.4  # the acceleration in depth that the camera's motion does not explain
 MAX_LAG_SIGMAS = 2.0  # the filtered depth is never further than this from the measured one
-LEAST_GAIN, DIRECTION_GAIN = 0.3, 0.3
-SAME_CUT_M = 0.02
-MAX_SUPPORT = 3
+DIRECTION_GAIN = 0.3
+LEAST_GAP_M, SAME_CUT_M = 0.001, 0.02
+SETTLED_M, SLIDE_M = (
+    0.0012,
+    0.0003,
+)  # the station's sigma at which it is left alone, and its growth in a frame
 
 
 def nearest_station(axis_m: Array, point_m: Array) -> tuple[float, float]:
@@ -39,18 +42,26 @@ class CutFilter:
 
     def __init__(self, cut: Cut, station: float) -> None:
         self.cut, self.station, self.support = cut, station, 1
-        self._sightings, self._frames, self._speed_m_s = 1, 0, 0.0
+        self._variance_m2, self._frames, self._speed_m_s = cut.sigma_m**2, 0, 0.0
+
+    @property
+    def unsettled(self) -> bool:
+        return self._variance_m2 > SETTLED_M**2
 
     def predict(self, motion: Motion, step_s: float) -> None:
+        self._variance_m2 += SLIDE_M**2
         point_m = motion.moved(self.cut.point_m)
         point_m *= 1 + self._speed_m_s * step_s / max(point_m[2], 0.1)
         self.cut = replace(self.cut, point_m=point_m, direction=motion.rotation @ self.cut.direction)
 
-    def sighted(self, cut: Cut, station: float) -> None:
+    def agrees(self, cut: Cut, gap_m: float) -> bool:
+        """Whether a cut that was found anew, `gap_m` from this one, is the same."""
+        return gap_m < min(SAME_CUT_M, LEAST_GAP_M + 2.5 * math.sqrt(self._variance_m2 + cut.sigma_m**2))
+
+    def refine(self, cut: Cut, station: float) -> None:
         """Takes in a junction that was found anew, at this station of the track."""
-        self._sightings += 1
-        self.support = min(self.support + 1, MAX_SUPPORT)
-        gain = max(1 / self._sightings, LEAST_GAIN)
+        gain = self._variance_m2 / (self._variance_m2 + cut.sigma_m**2)
+        self._variance_m2 = gain * cut.sigma_m**2
         self.station += gain * (station - self.station)
         self.cut = replace(
             self.cut,

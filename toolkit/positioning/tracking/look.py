@@ -18,24 +18,27 @@ _BARK = slice(1, -1)
 STEPS = 10  # shifts that are tried to each side
 CLIP = 90.0  # levels, summed over red, green and blue
 WINDOW, STEP_COST, PULL = 7, 0.1, 0.04
+MAX_GAIN = 1.5  # of exposure, between two searches
 MAX_MISMATCH = 0.5  # of CLIP, on the bark
 
 
 @dataclass(frozen=True, eq=False)
 class Look:
-    """Colours (nodes, lanes, 3) on and beside a curve, over the image's brightness."""
+    """Colours (nodes, lanes, 3) on and beside a curve, and the image's mean grey level."""
 
     colours: Array
+    brightness: float
 
     @classmethod
     def of(cls, image: Array, brightness: float, curve: Curve) -> "Look":
         places = _places(curve).reshape(-1, 2)
         colours = profiles_along(image, _LEVELS, places, places, 1)
-        return cls(colours.reshape(-1, len(_LANES), 3) / np.float32(brightness))
+        return cls(colours.reshape(-1, len(_LANES), 3), brightness)
 
     def slip_px(self, image: Array, brightness: float, curve: Curve, reach_px: float) -> Array | None:
         """(n,): how far the limb now lies from each station, along its normal. None if beyond reach."""
-        stride, colours = _stride(curve), self.colours * np.float32(brightness)
+        gain = min(max(brightness / self.brightness, 1 / MAX_GAIN), MAX_GAIN)
+        stride, colours = _stride(curve), self.colours * np.float32(gain)
         places, normal, seen = _places(curve), curve.normal[::stride], curve.seen[::stride]
         if np.count_nonzero(seen) < 4:
             return None

@@ -1,18 +1,24 @@
-"""A length of wood in space, carried by the camera's motion and found again by its look."""
+"""A length of wood in space, carried by the camera's motion, found again by its look and measured anew."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from toolkit.base.arrays import Array, middle
 from toolkit.camera.pair import StereoPair
 from toolkit.camera.rig import StereoRig
+from toolkit.positioning.branch import Status
 from toolkit.positioning.trace.curve import Curve
+from toolkit.positioning.trace.edges import snap_to_edges
+from toolkit.positioning.trace.limb import trace_limb
+from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.look import Look
 from toolkit.positioning.tracking.motion import Motion
 
 REACH_PX, REACH_M = 6.0, 0.004  # how far from its expected place it is sought: the sum of both
 MOMENTUM = 0.6  # the share of its own last move that swaying wood is expected to repeat
+SURPRISE_PX, SURPRISE_M = 1.5, 0.02  # how far its depth may be from that expected: the sum of both
+FEWEST_STATIONS = 12
 NEAREST_M = 0.1
 
 
@@ -67,3 +73,33 @@ class Strand:
         move_m = np.append(along * slide_m / max((across @ along) ** 2, 0.1), 0)
         self.sway_m += move_m
         self.place(rig, self.axis_m + move_m)
+
+    @property
+    def shown(self) -> slice | None:
+        """The stations from the first to the last that is in the image, if they are enough to measure."""
+        seen = self.curve.seen.nonzero()[0]
+        return slice(int(seen[0]), int(seen[-1]) + 1) if len(seen) >= FEWEST_STATIONS else None
+
+    def trace(self, pair: StereoPair, nearest_m: float) -> Tube | Status:
+        """The tube of the `shown` part, matched only near its expected depth. It takes that tube's depth."""
+        rig, part = pair.rig, self.shown
+        if part is None or not self.found:
+            return Status.LOST
+        curve, depth_m = self.curve.part(part), self.axis_m[part, 2]
+        expected_px = rig.disparity_px(depth_m * (1 - curve.half_px / rig.fx_px))
+        typical_px, most_px = middle(expected_px), rig.disparity_range_px(nearest_m)[1]
+        if not typical_px < most_px:
+            return Status.OUT_OF_RANGE
+        slack_px = SURPRISE_PX + SURPRISE_M * (typical_px + rig.doffs_px) / middle(depth_m)
+        # Edges are sought mostly inward, from where an outline would lie.
+        snapped = snap_to_edges(pair.left, replace(curve, half_px=curve.half_px + 1))
+        tube = trace_limb(
+            pair, snapped, (expected_px.min() - slack_px, min(expected_px.max() + slack_px, most_px))
+        )
+        if not isinstance(tube, Tube):
+            return tube
+        if middle(np.abs(rig.disparity_px(tube.bark_m) - expected_px)) > slack_px:
+            return Status.AMBIGUOUS
+        stations = np.arange(len(self.curve))
+        self.axis_m = self.axis_m * np.interp(stations, stations[part], tube.axis_m[:, 2] / depth_m)[:, None]
+        return tube

@@ -6,23 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from toolkit.annotations.outline import Outline
-from toolkit.base.arrays import Array, middle
-from toolkit.camera.pair import StereoPair
+from toolkit.base.arrays import Array
 from toolkit.camera.rig import StereoRig
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.scene import outline_as_given, rectified_outline
 from toolkit.positioning.trace.centre_line import centre_lines
 from toolkit.positioning.trace.curve import Curve
-from toolkit.positioning.trace.edges import snap_to_edges
-from toolkit.positioning.trace.limb import trace_limb
+from toolkit.positioning.trace.junction import find_junction, place_cut
+from toolkit.positioning.trace.settings import TraceSettings
 from toolkit.positioning.trace.tracer import tube_branch
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.cut_filter import SAME_CUT_M, CutFilter, nearest_station
 from toolkit.positioning.tracking.motion import Motion
-from toolkit.positioning.tracking.strand import Strand, View
+from toolkit.positioning.tracking.strand import FEWEST_STATIONS, Strand, View
 
-MAX_SURPRISE_PX, MAX_SURPRISE_M = 1.5, 0.02  # in depth, from one frame to the next: the sum of both
-FEWEST_STATIONS = 12
+RETRY_EVERY = 3  # frames, for a branch that stereo keeps refusing
+MAX_CUT_SUPPORT = 3
 PARENT_SPAN_M = 0.08
 DIAMETER_GAIN = 0.3
 
@@ -57,6 +56,7 @@ class Track:
         self.id, self.support, self.seen_s = number, 1, time_s
         self.cut: CutFilter | None = None
         self._parent: Strand | None = None
+        self._refusals, self._status = 0, Status.OK
         self._diameter_mm = sighting.branch.diameter_mm
         self.adopt(sighting, view)
 
@@ -82,8 +82,9 @@ class Track:
         """Takes in what a search says of the cut. One that searches keep missing or contradicting goes."""
         cut, tube = (sighting.branch.cut, sighting.branch.tube) if sighting else (None, None)
         station, gap_m = nearest_station(self.limb.axis_m, cut.point_m) if cut else (0.0, np.inf)
-        if cut and self.cut and math.dist(cut.point_m, self._cut_point_m(self.cut)) < SAME_CUT_M:
-            self.cut.sighted(cut, station)
+        if cut and self.cut and self.cut.agrees(cut, math.dist(cut.point_m, self._cut_point_m(self.cut))):
+            self.cut.support = min(self.cut.support + 1, MAX_CUT_SUPPORT)
+            self.cut.refine(cut, station)
         elif self.cut and self.cut.support > 1:
             self.cut.support -= 1
             return
@@ -112,52 +113,38 @@ class Track:
             if self._parent.found and self.limb.found:
                 self.limb.hold_to(self._parent, view.pair.rig)
 
-    def measure(self, view: View, range_px: tuple[float, float] | None) -> Branch:
-        """The branch in this frame. Without `range_px`, only this frame's sighting can give it."""
-        branch, first = self._sighted, 0
+    def measure(self, view: View, settings: TraceSettings | None) -> Branch:
+        """The branch in this frame. Without `settings`, only this frame's sighting can give it."""
+        branch, shown = self._sighted, self.limb.shown
         if branch is None:
-            branch, first = (
-                self._traced(view.pair, range_px)
-                if self.limb.found and range_px
-                else (Branch(Status.LOST), 0)
+            traceable = settings is not None and self.limb.found and shown is not None
+            branch = self._traced(view, settings) if settings and traceable else Branch(Status.LOST)
+        self._refusals, self._status = (0 if branch.ok else self._refusals + 1), branch.status
+        cut = None
+        if self.cut and branch.tube and self._parent and self._parent.found:
+            cut = self.cut.measured(
+                branch.tube, shown.start if shown and not self._sighted else 0, view.step_s
             )
-        if branch.tube is None:
-            if self.cut:
-                self.cut.interrupted()
-            return replace(branch, id=self.id)
-        cut = self.cut and self.cut.measured(branch.tube, first, view.step_s)
-        if not (self._parent and self._parent.found):  # the junction is no longer in view
-            cut = None
-        return replace(branch, id=self.id, cut=cut, diameter_mm=self._diameter_mm)
+        elif self.cut:
+            self.cut.interrupted()
+        return replace(branch, id=self.id, cut=cut, diameter_mm=self._diameter_mm if branch.ok else None)
 
-    def _traced(self, pair: StereoPair, range_px: tuple[float, float]) -> tuple[Branch, int]:
-        """The part that is in the image, matched near its expected depth, and its first station."""
-        rig, shown = pair.rig, np.flatnonzero(self.limb.curve.seen)
-        if len(shown) < FEWEST_STATIONS:
-            return Branch(Status.LOST), 0
-        part = slice(shown[0], shown[-1] + 1)
-        curve, depth_m = self.limb.curve.part(part), self.limb.axis_m[part, 2]
-        rings = outline_as_given(Outline(curve.rings), rig).rings
+    def _traced(self, view: View, settings: TraceSettings) -> Branch:
+        rings = outline_as_given(Outline(self.limb.curve.rings), view.pair.rig).rings
         if self.doubted:
-            return Branch(Status.AMBIGUOUS, outline_px=rings), 0
-        bark_m = depth_m * (1 - curve.half_px / rig.fx_px)
-        expected_px = rig.disparity_px(bark_m)
-        slack_px = MAX_SURPRISE_PX + MAX_SURPRISE_M * (middle(expected_px) + rig.doffs_px) / middle(bark_m)
-        narrow_px = expected_px.min() - slack_px, min(expected_px.max() + slack_px, range_px[1])
-        if middle(expected_px) > range_px[1]:
-            return Branch(Status.OUT_OF_RANGE, outline_px=rings), 0
-        # Edges are sought mostly inward, from where an outline would lie.
-        snapped = snap_to_edges(pair.left, replace(curve, half_px=curve.half_px + 1))
-        tube = trace_limb(pair, snapped, narrow_px)
+            return Branch(Status.AMBIGUOUS, outline_px=rings)
+        if self._status is not Status.LOST and self._refusals > RETRY_EVERY and self._refusals % RETRY_EVERY:
+            return Branch(self._status, outline_px=rings)
+        tube = self.limb.trace(view.pair, settings.nearest_m)
         if not isinstance(tube, Tube):
-            return Branch(tube, outline_px=rings), 0
-        if middle(np.abs(rig.disparity_px(tube.bark_m) - expected_px)) > slack_px:
-            return Branch(Status.AMBIGUOUS, outline_px=rings), 0
-        stretch = np.interp(
-            np.arange(len(self.limb.curve)), np.arange(part.start, part.stop), tube.axis_m[:, 2] / depth_m
-        )
-        self.limb.axis_m = self.limb.axis_m * stretch[:, None]
-        return replace(tube_branch(tube), outline_px=rings), int(part.start)
+            return Branch(tube, outline_px=rings)
+        if self.cut and self._parent and self.cut.unsettled:
+            parent = self._parent.trace(view.pair, settings.nearest_m / 2)
+            junction = find_junction(tube, parent) if isinstance(parent, Tube) else None
+            cut = junction and place_cut(tube, junction, settings)
+            if cut and self.cut.agrees(cut, math.dist(cut.point_m, self._cut_point_m(self.cut))):
+                self.cut.refine(cut, nearest_station(self.limb.axis_m, cut.point_m)[0])
+        return replace(tube_branch(tube), outline_px=rings)
 
 
 def _near_junction(parent: Tube, tube: Tube, view: View) -> Strand:

@@ -15,7 +15,8 @@ from toolkit.positioning.tracking.motion import Motion, Odometer
 from toolkit.positioning.tracking.strand import Strand, View
 from toolkit.positioning.tracking.track import Sighting, Track
 
-SEARCH_EVERY_S, SOONEST_SEARCH_S = 0.6, 0.15
+SOONEST_S, LATEST_S = 0.19, 0.59  # between searches: the wait grows while they bring nothing new
+PATIENCE = 1.5
 MAX_TRAVEL = 0.15  # of the image's width: how far a corner of the view may move between searches
 MIN_KEPT = 0.6  # of the branches that the last search left measured
 MEMORY_S = 3.0  # for which a lost branch can get its id back
@@ -37,7 +38,7 @@ class Tracker:
         self._reported: list[int] = []
         self._checked: StereoPair | None = None  # the last search's pair, for its rows and gain
         self._time_s = self._search_s = -np.inf
-        self._travel, self._measured = Motion(), 0
+        self._travel, self._measured, self._wait_s = Motion(), 0, SOONEST_S
 
     def __call__(self, left: Array, right: Array, time_s: float) -> list[Branch]:
         """The branches in two views as the camera gave them, by id.
@@ -62,7 +63,10 @@ class Tracker:
         if self.searched:
             view = replace(view, pair=prepare_pair(left, right, self._locator.rig))
             self._search(view, left)
-        return self._report(self._measure(view))
+        branches = self._measure(view)
+        if branches and not self.searched and not any(branch.ok for branch in branches):
+            prepare_pair(left, right, self._locator.rig)  # names the fault, if it is the frame's
+        return self._report(branches)
 
     def lose_all(self) -> list[Branch]:
         """What to report for a frame that cannot be used. The branches keep their ids if they come back."""
@@ -71,12 +75,12 @@ class Tracker:
 
     def _needs_search(self, pair: StereoPair) -> bool:
         waited_s, rig = self._time_s - self._search_s, pair.rig
-        if waited_s >= SEARCH_EVERY_S or self._locator.method.matcher is not None:
+        if waited_s >= self._wait_s or self._locator.method.matcher is not None:
             return True
         found = [track for track in self._tracks if track.limb.found and track.id in self._reported]
         if not found:
-            return bool(self._reported) or waited_s >= SOONEST_SEARCH_S
-        if waited_s < SOONEST_SEARCH_S:
+            return bool(self._reported) or waited_s >= SOONEST_S
+        if waited_s < SOONEST_S:
             return False
         depth_m = middle(np.array([track.limb.axis_m[0, 2] for track in found]))
         corners_px = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * rig.size_wh
@@ -101,19 +105,20 @@ class Tracker:
             track for track in self._tracks if track in pairs or not _is_part_of(track.limb, matched)
         ]
         taken = {sighting for sighting, _ in pairs.values()}
-        for sighting in sightings:
-            if sighting not in taken and not _is_part_of(sighting, matched):
-                self._tracks.append(Track(next(self._ids), sighting, view, self._time_s))
+        new = [
+            sighting for sighting in sightings if sighting not in taken and not _is_part_of(sighting, matched)
+        ]
+        self._tracks += [Track(next(self._ids), sighting, view, self._time_s) for sighting in new]
+        self._wait_s = PATIENCE * SOONEST_S if new else min(PATIENCE * self._wait_s, LATEST_S)
         self._checked, self._search_s, self._travel = view.pair, self._time_s, Motion()
 
     def _measure(self, view: View) -> list[Branch]:
-        traces = self._locator.method.matcher is None
-        range_px = view.pair.rig.disparity_range_px(self._locator.settings.nearest_m) if traces else None
+        settings = self._locator.settings if self._locator.method.matcher is None else None
         branches = []
         for track in self._tracks:
             if track.support < 0:  # the segmentor keeps missing it, so it may be no branch
                 continue
-            branch = track.measure(view, range_px)
+            branch = track.measure(view, settings)
             if branch.ok:
                 track.seen_s = self._time_s
             if branch.status is not Status.LOST and within_reach(branch, self._locator.reach_m):
