@@ -13,6 +13,7 @@ _HOMES = {
     "StereoRig": "camera.rig",
     "ToolkitError": "base.errors",
     "Tracker": "positioning.tracking.tracker",
+    "WoodFinder": "occlusion.finder",
     "read_calibration": "camera.calibration",
     "read_image": "base.images",
     "read_labels": "annotations.read",

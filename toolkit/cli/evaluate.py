@@ -11,12 +11,14 @@ from toolkit.base.errors import ToolkitError
 from toolkit.cli.evaluate_flights import evaluate_flights, show_flights
 from toolkit.cli.evaluate_seg import evaluate_seg
 from toolkit.cli.evaluate_stereo import evaluate_stereo
+from toolkit.cli.evaluate_wood import evaluate_wood
 from toolkit.cli.options import DatasetOption, JsonOption
 
 app = typer.Typer(name="evaluate")
 app.command("seg")(evaluate_seg)
 app.command("stereo")(evaluate_stereo)
 app.command("flights")(evaluate_flights)
+app.command("wood")(evaluate_wood)
 
 
 @app.callback(invoke_without_command=True)
@@ -79,7 +81,7 @@ def evaluate(
     out = out or defaults.RUNS / "evaluate" / "-".join(
         [data.path.resolve().name, *([protocol.stem] if protocol else [])]
     )
-    narrowed = any((protocol, seg, stereo, method, calib, split, count))
+    narrowed = any((dataset, protocol, seg, stereo, method, calib, split, count))
     results = run.evaluate(data, chosen, out, rig, flights=not narrowed)
     for remark in (
         *results["notes"],

@@ -13,6 +13,7 @@ COMMANDS = (
     "locate",
     "stream",
     "disparity",
+    "wood",
     "capture",
     "dataset",
     "annotate",

@@ -114,7 +114,7 @@ class Locator:
         scene = Scene(pair, self.settings)
         if polygons is not None:
             return scene.locate([_as_outline(polygon) for polygon in polygons], self.method)
-        found = self.segmentor(as_rgb(left, "left"))
+        found = scene.find(self.segmentor, as_rgb(left, "left"), self.method.matcher)
         if self.method.matcher is None:
             found = scene.screen(found, self.reach_m)
         return [branch for branch in scene.locate(found, self.method) if within_reach(branch, self.reach_m)]

@@ -15,6 +15,7 @@ from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.dense import DenseMap
 from toolkit.positioning.settings import FusionSettings
 from toolkit.positioning.trace.settings import TraceSettings
+from toolkit.segmentation.segmentor import Segmentor
 from toolkit.stereo.matcher import Matcher
 
 if TYPE_CHECKING:
@@ -52,6 +53,16 @@ class Scene:
             disparity_px = getattr(matcher, "unfilled", matcher)(self.pair, range_px)
             self._maps[id(matcher)] = matcher, DenseMap(self.pair, disparity_px, range_px)
         return self._maps[id(matcher)][1]
+
+    def find(self, segmentor: Segmentor, left: Array, matcher: Matcher | None) -> list[Outline]:
+        """The segmentor's outlines of the left view as given. A joint network leaves its map from that pass."""
+        rig = self.pair.rig
+        range_px = rig.disparity_range_px(self.settings.nearest_m)
+        both = getattr(segmentor, "with_disparity", None)
+        if not (matcher and both and (shared := both(matcher, self.pair, range_px))):
+            return segmentor(left)
+        self._maps[id(matcher)] = matcher, DenseMap(self.pair, shared[1], range_px)
+        return [outline_as_given(outline, rig) for outline in shared[0]]
 
     def locate(self, outlines: Sequence[Outline], method: Method) -> list[Branch]:
         """One branch for each branch outline, in order. Outlines are in the left view as given."""

@@ -24,6 +24,7 @@ FEATURES = (
     "locate",
     "pipeline",
     "stream",
+    "wood",
     "convert",
     "simulate",
 )
