@@ -1,3 +1,4 @@
+import json
 import runpy
 import sys
 from dataclasses import replace
@@ -85,3 +86,14 @@ def test_failures_are_named(bt, sl, scenes, monkeypatch):
     assert "keeps reporting CAMERA_REBOOTING" in bt("capture", "--count", 1, *VGA, ok=False).stderr
     sl.script.opens = "CAMERA_NOT_DETECTED"
     assert "cannot open the camera (CAMERA_NOT_DETECTED)" in bt("capture", *VGA, ok=False).stderr
+
+
+def test_a_camera_and_an_svo_stream_with_the_cameras_own_time(bt, sl, scenes, tmp_path):
+    sl.script.grabs = [("SUCCESS", scene) for scene in scenes]
+    (tmp_path / "walk.svo2").touch()
+    lines = [json.loads(line) for line in bt("stream", "walk.svo2").stdout.splitlines()]
+    assert [(line["frame"], line["time_s"]) for line in lines] == [(n, 1_700_000_000.25) for n in range(3)]
+    sl.script.closed = False
+    live = bt("stream", "--resolution", "vga", ok=False)
+    assert json.loads(live.stdout.splitlines()[-1])["frame"] == 2
+    assert "unplugged" in live.stderr and sl.script.closed

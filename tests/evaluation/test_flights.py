@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 
 from toolkit.annotations.outline import Outline
+from toolkit.camera.calibration import write_calibration
+from toolkit.camera.rig import zed_mini
 from toolkit.datasets.records import CutReference, Reference
+from toolkit.datasets.store import Dataset
+from toolkit.evaluation import run
 from toolkit.evaluation.flight_scores import Observation, score_flights
+from toolkit.evaluation.flights import FlightPlan
+from toolkit.evaluation.protocol import Protocol
 from toolkit.positioning.branch import Branch, Cut, Status
 
 
@@ -61,3 +67,13 @@ def test_the_command_scores_a_short_flight(bt, tmp_path):
     assert results["frames"] == 4 and 0 < results["branch_frames"] <= results["visible"]
     assert results["frames_per_s"] > 0 and f"{results['tracked']['reported']:.1%}" in shown
     assert "no resolution" in bt("evaluate", "flights", "--resolution", "8k", ok=False).stderr
+
+
+def test_a_short_flight_joins_the_report_on_simulated_pairs(bt, tmp_path, monkeypatch):
+    write_calibration(tmp_path / "rig.json", zed_mini((480, 270)))
+    bt("dataset", "simulate", "--count", 1, "--kind", "plain", "--calib", "rig.json")
+    monkeypatch.setattr(run, "GLIMPSE", FlightPlan(count=1, frames=2, resolution="vga"))
+    protocol = Protocol(split="all", matchers=[])
+    results = run.evaluate(Dataset.open("datasets/branches"), protocol, tmp_path / "out", flights=True)
+    switches = f"0 in {results['flights']['branch_frames']}"
+    assert results["flights"]["frames"] == 2 and switches in (tmp_path / "out/report.html").read_text()

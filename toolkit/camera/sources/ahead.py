@@ -98,7 +98,8 @@ class ReadAhead:
     def _read(self, source: FrameSource) -> None:
         index = 0
         while not self._stopped and (frame := source.read()) is not None:
-            age_s = max(time.time() - frame.time.timestamp(), 0)
+            age_s = time.time() - frame.time.timestamp()
+            age_s = age_s if 0 < age_s < SILENCE_S else 0  # else the stamp is from another clock
             with self._changed:
                 if source.pace is Pace.LIVE:
                     self._waiting.clear()
