@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PositiveFloat
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from toolkit.base import files
 from toolkit.base.arrays import Array
@@ -35,6 +35,7 @@ class OnnxOptions(BaseModel):
         input: how pixel values are scaled. None goes by the inputs' names.
         fit: how a pair gets to a fixed size: as a whole, or in tiles at full resolution.
         max_disparity_px: the network's range, in its own pixels.
+        multiple, min_width_px: what a file of free size needs of an image's sides.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -42,6 +43,8 @@ class OnnxOptions(BaseModel):
     input: Literal["0-255", "0-1", "signed", "imagenet"] | None = None
     fit: Literal["resize", "tile"] = "resize"
     max_disparity_px: PositiveFloat | None = None
+    multiple: int = Field(_MULTIPLE, ge=1, le=1024)
+    min_width_px: int = Field(1, ge=1, le=8192)
 
 
 class OnnxMatcher(LearnedMatcher):
@@ -50,7 +53,10 @@ class OnnxMatcher(LearnedMatcher):
     def __init__(self, path: Path, options: dict[str, Any] | None = None) -> None:
         super().__init__(str(path))
         self._session = open_session(path)
-        own = {"max_disparity_px": self._session.metadata.get("bt.max_disparity_px")}
+        recorded = {
+            key.removeprefix("bt."): v for key, v in self._session.metadata.items() if key[:3] == "bt."
+        }
+        own = {key: recorded[key] for key in OnnxOptions.model_fields.keys() - {"input"} if key in recorded}
         self._options = files.validate(own | (options or {}), OnnxOptions, f"An option of {path}")
         self._ports = _views(path, self._session.inputs)
         # Fast-FoundationStereo leaves the scaling to its caller. The other makers' files do their own.
@@ -63,9 +69,11 @@ class OnnxMatcher(LearnedMatcher):
     def predict(self, left: Array, right: Array) -> Array:
         size_hw = left.shape[:2]
         fixed_hw = self._ports[0].shape[2:]
-        model_hw = [fixed or side + -side % _MULTIPLE for fixed, side in zip(fixed_hw, size_hw, strict=True)]
+        least_hw, multiple = (size_hw[0], max(size_hw[1], self._options.min_width_px)), self._options.multiple
+        model_hw = [fixed or side + -side % multiple for fixed, side in zip(fixed_hw, least_hw, strict=True)]
         stretch = 1.0
-        if all(0 <= model - side < _MULTIPLE for model, side in zip(model_hw, size_hw, strict=True)):
+        spare_px = np.subtract(model_hw, size_hw)
+        if not any(fixed_hw) or ((spare_px >= 0) & (spare_px < _MULTIPLE)).all():
             found = self._padded(left, right, model_hw)
         elif self._options.fit == "tile":
             found = self._tiled(left, right, model_hw)

@@ -32,9 +32,10 @@ class _WindowAttention(nn.Module):
         depth, height, width = x.shape[2:]
         behind, below, beside = (-side % _WINDOW for side in (depth, height, width))
         padded = pad(x, (0, beside, 0, below, 0, behind))
-        real = torch.zeros_like(padded[:, :1], dtype=torch.bool)
         # The authors hide the padding only where both the rows and the columns have some.
-        real[:, :, :depth, : height if beside else None, : width if below else None] = True
+        rows, columns = height + below * (beside == 0), width + beside * (below == 0)
+        real = torch.ones_like(padded[:, :1, :depth, :rows, :columns])
+        real = pad(real, (0, width + beside - columns, 0, height + below - rows, 0, behind)) > 0
         mask = _windows(real).transpose(1, 2)[:, None]
         query, key, value = self.qkv_3d(_windows(padded)).unflatten(2, (3, _HEADS, -1)).permute(2, 0, 3, 1, 4)
         mixed = scaled_dot_product_attention(query, key, value, mask).transpose(1, 2)

@@ -22,7 +22,10 @@ class _Pool(nn.Module):
         self._side = side
 
     def forward(self, x: Tensor) -> Tensor:
-        return avg_pool2d(x, (min(self._side, x.shape[-2]), min(self._side, x.shape[-1])))
+        # Arithmetic in place of min(), which an export would fix at one image size.
+        below, beside = ((self._side - size) * (size < self._side) for size in x.shape[-2:])
+        share = (self._side - below) * (self._side - beside) / self._side**2
+        return avg_pool2d(pad(x, (0, beside, 0, below)), self._side) / share
 
 
 class _PooledNorm(nn.BatchNorm2d):
