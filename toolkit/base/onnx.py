@@ -27,6 +27,7 @@ PROVIDERS = {
 }
 """Best first."""
 _METADATA_FIELD = 14  # ModelProto.metadata_props
+_VNNI = 23, 28  # OpenCV's numbers for AVX-512 VNNI and AVX-VNNI
 _note_once = cache(note)
 
 
@@ -40,10 +41,13 @@ class Port:
 
 
 class Session:
-    """A model ready to run, from any number of threads. `provider` is a key of `PROVIDERS`."""
+    """A model ready to run, from any number of threads.
 
-    def __init__(self, path: Path, session: Any, provider: str) -> None:
-        self.path, self.provider, self._session = path, provider, session
+    `provider` is a key of `PROVIDERS`, and `digest` is the same for copies of one file.
+    """
+
+    def __init__(self, path: Path, session: Any, provider: str, digest: str) -> None:
+        self.path, self.provider, self.digest, self._session = path, provider, digest, session
         self.metadata: dict[str, str] = session.get_modelmeta().custom_metadata_map
         self.inputs, self.outputs = _ports(session.get_inputs()), _ports(session.get_outputs())
 
@@ -75,13 +79,14 @@ def open_session(path: Path, provider: str | None = None, *, quiet: bool = False
     The provider is named once on standard error; with `quiet`, only if it is not the CPU.
     """
     content = files.read_bytes(path)
-    *accelerators, last = _candidates(provider or os.environ.get(PROVIDER_VARIABLE))
-    for name in (*accelerators, last):
+    digest = hashlib.sha256(content).hexdigest()
+    candidates = _candidates(provider or os.environ.get(PROVIDER_VARIABLE))
+    for name in candidates:
         try:
-            session = Session(path, _start(path, content, name), name)
+            session = Session(path, _start(path, content, digest, name), name, digest)
             break
         except Exception as error:  # as above
-            if name == last:
+            if name == candidates[-1]:
                 raise ToolkitError(
                     f"{path} is not an ONNX model that ONNX Runtime {runtime().__version__} can run on "
                     f"{name}: copy or export it again, or upgrade ONNX Runtime. {_first_line(error)}"
@@ -125,17 +130,18 @@ def _candidates(wanted: str | None) -> list[str]:
     return chosen
 
 
-def _start(path: Path, content: bytes, name: str) -> Any:
+def _start(path: Path, content: bytes, digest: str, name: str) -> Any:
     options = runtime().SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = cv2.getNumThreads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    # Without VNNI, x86 sums INT8 products in 16 bits, which saturate. This picks exact kernels there.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    # Without VNNI, x86 sums INT8 products in 16 bits, which saturate. This picks exact, slower kernels.
+    if not any(map(cv2.checkHardwareSupport, _VNNI)):
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if (folder := str(path.absolute().parent)).isprintable():
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     chain = [name, "CUDA"] if name == "TensorRT" else [name]  # CUDA takes what TensorRT cannot
-    providers = [(PROVIDERS[link], _provider_options(link, content)) for link in chain]
+    providers = [(PROVIDERS[link], _provider_options(link, digest)) for link in chain]
     # Its own fallback would print on standard output.
     session = runtime().InferenceSession(content, options, providers, enable_fallback=0)
     if PROVIDERS[name] not in session.get_providers():
@@ -143,11 +149,11 @@ def _start(path: Path, content: bytes, name: str) -> Any:
     return session
 
 
-def _provider_options(name: str, content: bytes) -> dict[str, str]:
+def _provider_options(name: str, digest: str) -> dict[str, str]:
     """Left alone, CUDA rounds to TF32 and OpenVINO to 16 bits, and TensorRT builds anew at every start."""
     if name == "TensorRT":
         # Its own key leaves out the weights, so a retrained model would get the old engine.
-        folder = cache_folder() / "tensorrt" / runtime().__version__ / hashlib.sha256(content).hexdigest()
+        folder = cache_folder() / "tensorrt" / runtime().__version__ / digest
         folder.mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
         _note_once("TensorRT builds an engine for each new model and image size, which can take minutes.")

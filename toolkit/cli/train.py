@@ -12,7 +12,7 @@ from toolkit.cli import train_options as shared
 from toolkit.cli.options import DatasetOption, JsonOption
 from toolkit.segmentation.models import DEFAULT_MODEL
 
-TASK_COMMANDS = ("stereo",)
+TASK_COMMANDS = ("stereo", "joint", "wood")
 
 app = typer.Typer(name="train", help="Train a model on a data set.", no_args_is_help=True)
 for _task in TASK_COMMANDS:

@@ -13,6 +13,7 @@ from toolkit.base.errors import ToolkitError
 
 DEFAULT_MIN_SCORE = 0.25
 MAX_DETECTIONS = 100
+OVERLAP_IOU = 0.7  # of two boxes of one class that overlap more, YOLO keeps the better
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ RIDGE = Family("ridge", ".onnx", "Apache-2.0", "shipped (simulator)")
 YOLO = Family("yolo", ".pt", "AGPL-3.0", "Ultralytics (COCO)")
 MASK_RCNN = Family("mask_rcnn", ".pth", "Apache-2.0; weights CC BY-SA 3.0", "detectron2 (COCO)")
 FAMILIES = (RIDGE, YOLO, MASK_RCNN)
+# These two are not trained by `bt train seg`. Their metadata tell their files from ridge's.
+JOINT = Family("joint", ".onnx", "Apache-2.0", "shipped (simulator)")
+YOLO_ONNX = Family("yolo_onnx", ".onnx", "AGPL-3.0", "bt export")
+SHIPPED = {"ridge": RIDGE, "joint": JOINT}
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ def lookup_model(name: str) -> Model | None:
 def find_model(name: str) -> Model:
     """The model of that name. A wrong name lists the right ones."""
     model = lookup_model(name)
+    if name.lower() == JOINT.package:
+        raise ToolkitError("joint learns disparity too, so it has its own command: `bt train joint`.")
     if model is None:
         raise ToolkitError(
             f"There is no model called '{name}'. Choose from {', '.join(MODELS)}, "

@@ -8,8 +8,20 @@ from typing import Protocol
 from toolkit.annotations.outline import Outline
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.base.onnx import read_metadata
 from toolkit.segmentation.detections import Detector
-from toolkit.segmentation.models import DEFAULT_MODEL, FAMILIES, MASK_RCNN, RIDGE, Family, lookup_model
+from toolkit.segmentation.models import (
+    DEFAULT_MODEL,
+    FAMILIES,
+    JOINT,
+    MASK_RCNN,
+    RIDGE,
+    SHIPPED,
+    YOLO_ONNX,
+    Family,
+    lookup_model,
+)
+from toolkit.stereo.joint_layout import LONG_SIDE_KEY as JOINT_KEY
 
 
 class Segmentor(Protocol):
@@ -21,23 +33,20 @@ class Segmentor(Protocol):
 
 
 def build_segmentor(source: str | Path | None = None, *, min_score: float | None = None) -> Segmentor:
-    """The segmentor in a run folder or weights file, or the shipped one for None or its name.
+    """The segmentor in a run folder or weights file, or a shipped one by name. None is ridge.
 
     Outlines that score under `min_score` are dropped; None leaves the choice to the model.
     """
-    if source is None or source == DEFAULT_MODEL:
-        family, weights = RIDGE, None
-    else:
-        family, weights = find_weights(source)
+    family, weights = find_weights(source or DEFAULT_MODEL)
     return _module(family).load(weights, min_score)
 
 
 def build_scorable(source: str | Path, min_score: float | None) -> tuple[Segmentor | Detector, Path]:
     """A model with whatever classes it has, and its weights file. A bare name gets its makers' weights."""
-    named = None if source != DEFAULT_MODEL and Path(source).exists() else lookup_model(str(source))
+    named = None if source in SHIPPED or Path(source).exists() else lookup_model(str(source))
     family, weights = (named.family, None) if named else find_weights(source)
     module = _module(family)
-    if family is RIDGE:
+    if family in SHIPPED.values():
         return module.load(weights, min_score), weights or module.SHIPPED_WEIGHTS
     coco_name = named.name if named else None
     weights = weights or module.coco_weights(coco_name)
@@ -49,8 +58,18 @@ def _module(family: Family) -> ModuleType:
 
 
 def find_weights(source: str | Path) -> tuple[Family, Path]:
-    """The weights file that a run folder or a path stands for, and the family that reads it."""
-    path = Path(source).expanduser()
+    """The weights file that a run folder, path or name stands for, and the family that reads it."""
+    path, shipped = Path(source).expanduser(), SHIPPED.get(str(source).lower())
+    if shipped and (isinstance(source, str) or not path.exists()):
+        return shipped, _module(shipped).SHIPPED_WEIGHTS
+    family, weights = _by_suffix(path)
+    if family is RIDGE:
+        metadata = read_metadata(weights)
+        family = JOINT if JOINT_KEY in metadata else YOLO_ONNX if metadata.get("bt.kind") == "yolo" else RIDGE
+    return family, weights
+
+
+def _by_suffix(path: Path) -> tuple[Family, Path]:
     if path.is_dir():
         for family in FAMILIES:
             if (path / family.weights_name).is_file():
@@ -67,15 +86,15 @@ def find_weights(source: str | Path) -> tuple[Family, Path]:
             if path.suffix.lower() == family.suffix:
                 return family, path
         raise ToolkitError(
-            f"{path} is not a weights file: give ridge's .onnx, YOLO's .pt, "
+            f"{path} is not a weights file: give an .onnx of ours, YOLO's .pt, "
             "Mask R-CNN's .pth, or a run folder."
         )
-    if (model := lookup_model(str(source))) and model.family is not RIDGE:
+    if (model := lookup_model(str(path))) and model.family is not RIDGE:
         raise ToolkitError(
             f"{model.name} knows no branches until it is trained. "
             f"Run `bt train seg --model {model.name}` and give the run folder that it prints."
         )
     raise ToolkitError(
-        f"'{source}' is not a run folder, a weights file or a segmentor's name. "
-        f"The shipped segmentor is '{DEFAULT_MODEL}'; `bt models` lists those that can be trained."
+        f"'{path}' is not a run folder, a weights file or a segmentor's name. "
+        f"The shipped ones are {' and '.join(SHIPPED)}; `bt models` lists those that can be trained."
     )

@@ -4,16 +4,36 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from toolkit.base import files
 from toolkit.base.errors import ToolkitError
 
 OPSET = 17
+
+
+class _Exportable(TorchFunctionMode):
+    """Says in other words three things that the exporter refuses or gets wrong."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.unflatten:  # every size after it would become a constant
+            tensor, axis, sizes = args
+            axis %= tensor.ndim
+            return tensor.reshape(*tensor.shape[:axis], *sizes, *tensor.shape[axis + 1 :])
+        if func is Tensor.contiguous:
+            return args[0]
+        if func is Tensor.movedim:
+            tensor, source, target = args
+            order = list(range(tensor.ndim))
+            order.insert(target % tensor.ndim, order.pop(source))
+            return tensor.permute(order)
+        return func(*args, **kwargs or {})
 
 
 def trace(
@@ -33,7 +53,7 @@ def trace(
     axes |= {name: {2: f"{name}_height", 3: f"{name}_width"} for name in outputs}
     buffer = io.BytesIO()
     # The tracing exporter takes a second where the one built on torch.export takes many.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), _Exportable():
         torch.onnx.export(
             network.eval(),
             tuple(inputs.values()),

@@ -15,8 +15,6 @@ After them come the branch mask and the trunk mask, as one logit for each pixel 
 import math
 
 CELL_PX = 4
-PAD_PX = 32
-PAD_VALUE = 115
 BINS = 6
 BIN_RAD = math.pi / BINS
 PRESENCE, OFFSET, TURN, RADIUS = range(4)
@@ -31,9 +29,3 @@ REACH_PER_RADIUS = 0.3
 LONG_SIDE_PX = 960
 LONG_SIDE_KEY = "ridge.long_side_px"
 """The ONNX metadata entry that marks a ridge model and says how far it shrinks images."""
-
-
-def working_size_wh(size_wh: tuple[int, int], long_side_px: int) -> tuple[int, int]:
-    """The size at which the network sees an image. Small images are never enlarged."""
-    scale = min(1.0, long_side_px / max(size_wh))
-    return max(1, round(size_wh[0] * scale)), max(1, round(size_wh[1] * scale))

@@ -9,8 +9,9 @@ from toolkit.annotations.outline import BRANCH, TRUNK, Outline
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.base.onnx import open_session, read_metadata
+from toolkit.base.planes import padded_planes, working_size_wh
 from toolkit.segmentation.ridge.edges import tube_rings
-from toolkit.segmentation.ridge.layout import CHANNELS, LONG_SIDE_KEY, PAD_PX, PAD_VALUE, working_size_wh
+from toolkit.segmentation.ridge.layout import CHANNELS, LONG_SIDE_KEY
 from toolkit.segmentation.ridge.linking import find_tubes
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("ridge.onnx")
@@ -18,19 +19,11 @@ MIN_SCORE = 0.5
 MAX_OUTLINES = 100
 
 
-class RidgeSegmentor:
-    """Finds branches and trunks with a ridge model in an ONNX file."""
+class MapSegmentor:
+    """Finds branches and trunks with any network that gives the maps of `layout`."""
 
-    def __init__(self, weights: Path = SHIPPED_WEIGHTS, min_score: float = MIN_SCORE) -> None:
-        wrong = f"{weights} is not a ridge model: give the best.onnx of a `bt train seg --model ridge` run."
-        long_side = read_metadata(weights).get(LONG_SIDE_KEY, "")
-        if not long_side.isdecimal():
-            raise ToolkitError(wrong)
-        self._session = open_session(weights, quiet=weights == SHIPPED_WEIGHTS)
-        if self._session.outputs[0].shape[1:2] != (CHANNELS,):
-            raise ToolkitError(wrong)
-        self.long_side_px = int(long_side)
-        self.min_score = min_score
+    long_side_px: int
+    min_score: float
 
     def __call__(self, image_rgb: Array, /) -> list[Outline]:
         """Outlines in the pixels of the (H, W, 3) uint8 image, best first."""
@@ -50,10 +43,25 @@ class RidgeSegmentor:
 
     def predict_maps(self, working_rgb: Array) -> Array:
         """The network's output (CHANNELS, rows, columns) for an image that is at working size."""
-        height, width = working_rgb.shape[:2]
-        batch = np.full((1, 3, height + -height % PAD_PX, width + -width % PAD_PX), PAD_VALUE, np.float32)
-        batch[0, :, :height, :width] = cv2.split(working_rgb)
-        return self._session.run({"image_rgb": batch})[0][0]
+        raise NotImplementedError
+
+
+class RidgeSegmentor(MapSegmentor):
+    """Finds branches and trunks with a ridge model in an ONNX file."""
+
+    def __init__(self, weights: Path = SHIPPED_WEIGHTS, min_score: float = MIN_SCORE) -> None:
+        wrong = f"{weights} is not a ridge model: give the best.onnx of a `bt train seg --model ridge` run."
+        long_side = read_metadata(weights).get(LONG_SIDE_KEY, "")
+        if not long_side.isdecimal():
+            raise ToolkitError(wrong)
+        self._session = open_session(weights, quiet=weights == SHIPPED_WEIGHTS)
+        if self._session.outputs[0].shape[1:2] != (CHANNELS,):
+            raise ToolkitError(wrong)
+        self.long_side_px = int(long_side)
+        self.min_score = min_score
+
+    def predict_maps(self, working_rgb: Array) -> Array:
+        return self._session.run({"image_rgb": padded_planes(working_rgb)})[0][0]
 
 
 def outlines_from_maps(

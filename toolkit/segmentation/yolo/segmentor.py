@@ -6,11 +6,16 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from toolkit.base.arrays import Array
-from toolkit.segmentation.detections import DEFAULT_MIN_SCORE, MAX_DETECTIONS, Detection, DetectorSegmentor
+from toolkit.segmentation.detections import (
+    DEFAULT_MIN_SCORE,
+    MAX_DETECTIONS,
+    OVERLAP_IOU,
+    Detection,
+    DetectorSegmentor,
+)
 from toolkit.segmentation.downloads import fetch_weights
 from toolkit.segmentation.yolo import library
 
-_OVERLAP_IOU = 0.7
 _COCO_SIZE_PX = 640
 _RELEASE_URL = "https://github.com/ultralytics/assets/releases/download/v8.4.0"
 
@@ -26,8 +31,8 @@ class YoloDetector:
         network = checkpoint["model"]
         if getattr(network, "end2end", False):
             network.end2end = False  # the head with suppression, which Ultralytics uses by default too
-        self._network = network.fuse(verbose=False).eval().to(self._device)
-        self._size_px = checkpoint.get("train_args", {}).get("imgsz", _COCO_SIZE_PX)
+        self.network = network.fuse(verbose=False).eval().to(self._device)
+        self.size_px = checkpoint.get("train_args", {}).get("imgsz", _COCO_SIZE_PX)
         self._min_score = DEFAULT_MIN_SCORE if min_score is None else min_score
         self.classes = [str(network.names[index]) for index in range(len(network.names))]
 
@@ -38,14 +43,14 @@ class YoloDetector:
         from ultralytics.utils import nms, ops
 
         size_hw = image_rgb.shape[:2]
-        padded = LetterBox(self._size_px, auto=True, stride=int(self._network.stride.max()))(image=image_rgb)
+        padded = LetterBox(self.size_px, auto=True, stride=int(self.network.stride.max()))(image=image_rgb)
         with torch.inference_mode():
             batch = (
                 torch.tensor(np.ascontiguousarray(padded), device=self._device).permute(2, 0, 1)[None] / 255
             )
-            (candidates, prototypes), _ = self._network(batch)
+            (candidates, prototypes), _ = self.network(batch)
             (rows,) = nms.non_max_suppression(
-                candidates, self._min_score, _OVERLAP_IOU, max_det=MAX_DETECTIONS, nc=len(self.classes)
+                candidates, self._min_score, OVERLAP_IOU, max_det=MAX_DETECTIONS, nc=len(self.classes)
             )
             boxes = ops.scale_boxes(padded.shape[:2], rows[:, :4], size_hw)
             masks = ops.process_mask_native(prototypes[0], rows[:, 6:], boxes, size_hw).cpu().numpy()

@@ -10,7 +10,7 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from toolkit.base.arrays import Array
-from toolkit.segmentation.ridge.layout import PAD_PX, PAD_VALUE
+from toolkit.base.planes import PAD_PX, PAD_VALUE
 from toolkit.training.ridge.frames import Frame
 from toolkit.training.ridge.roughen import crooked, processed, sunlit
 from toolkit.training.ridge.targets import target_maps

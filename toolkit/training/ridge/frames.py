@@ -12,7 +12,7 @@ import numpy as np
 from toolkit.annotations.outline import CLASSES, Outline
 from toolkit.base import files
 from toolkit.base.arrays import Array
-from toolkit.segmentation.ridge.layout import working_size_wh
+from toolkit.base.planes import working_size_wh
 from toolkit.training.ridge.centre_lines import centre_line
 
 _OVERSAMPLING = 2

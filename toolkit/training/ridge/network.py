@@ -73,7 +73,14 @@ class RidgeNetwork(nn.Module):
 
     def forward(self, image_rgb: Tensor) -> Tensor:
         """Predict every map in one pass."""
-        at_2 = self.to_2((image_rgb - 115.0) * (1 / 58.0))
+        return self.head(self.decode(self.first_features(image_rgb))[1])
+
+    def first_features(self, image_rgb: Tensor) -> Tensor:
+        """16 channels at stride 2."""
+        return self.to_2((image_rgb - 115.0) * (1 / 58.0))
+
+    def decode(self, at_2: Tensor) -> tuple[Tensor, Tensor]:
+        """At stride 4, the encoder's 24 channels and the 64 that the head reads."""
         at_4 = self.to_4(at_2)
         at_8 = self.to_8(at_4)
         at_16 = self.to_16(at_8)
@@ -82,7 +89,7 @@ class RidgeNetwork(nn.Module):
         at_16 = at_16 + self.context_16(at_16)
         at_8 = self.skip_8(at_8) + _doubled(self.from_16(at_16))
         at_8 = at_8 + self.mix_8(at_8)
-        return self.head(self.mix_4(self.skip_4(at_4) + self.skip_2(at_2) + _doubled(self.from_8(at_8))))
+        return at_4, self.mix_4(self.skip_4(at_4) + self.skip_2(at_2) + _doubled(self.from_8(at_8)))
 
     def freeze_first_layers(self) -> None:
         """Keep the layers at stride 2 as pretrained: their gradients would take a third of a step."""

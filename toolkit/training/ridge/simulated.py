@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from toolkit.annotations.outline import Outline
+from toolkit.base.planes import working_size_wh
 from toolkit.camera.rig import zed_mini
 from toolkit.datasets.simulator.shot import simulate
-from toolkit.segmentation.ridge.layout import working_size_wh
 from toolkit.training.ridge.frames import Frame
 
 _STREAM = 0x71D6E  # keeps these scenes apart from those of `bt dataset simulate`

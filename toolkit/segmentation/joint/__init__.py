@@ -1,0 +1,1 @@
+"""The joint network as a segmentor."""

@@ -1,0 +1,1 @@
+"""YOLO models that `bt export` wrote, run without PyTorch."""

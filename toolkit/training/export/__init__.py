@@ -1,0 +1,1 @@
+"""`bt export`: networks as checked ONNX files."""

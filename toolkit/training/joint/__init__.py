@@ -1,0 +1,1 @@
+"""Training the joint network: ridge with a stereo head."""
