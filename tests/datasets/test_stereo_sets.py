@@ -128,7 +128,7 @@ def test_a_split_stays_as_a_set_grows_and_variants_of_a_scene_share_it(tmp_path)
         pairs = open_stereo_set(tmp_path)
         return {entry.name: split for entry, split in zip(pairs.entries, pairs.splits, strict=True)}
 
-    before, after = grown(range(20)), grown(range(20, 30))
+    before, after = grown(range(20, 40)), grown(range(20))
     assert before.items() <= after.items() and set(before.values()) == {"train", "val", "test"}
     assert all(after[f"Scene{n}x"] == after[f"Scene{n}xE"] == after[f"Scene{n}x-perfect"] for n in range(30))
 

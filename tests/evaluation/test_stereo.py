@@ -67,9 +67,8 @@ def tiny(tmp_path_factory, need):
     root = tmp_path_factory.mktemp("monocular")
     for name, config, side in ("first", dpt, 64), ("second", anything, 56):
         model = hf.AutoModelForDepthEstimation.from_config(config)
-        for layer in model.head.modules():  # or the last ReLU may leave nothing
-            if isinstance(layer, torch.nn.Conv2d):
-                layer.weight.data.abs_()
+        last = [layer for layer in model.head.modules() if isinstance(layer, torch.nn.Conv2d)][-1]
+        last.weight.data.abs_()  # or the final ReLU may leave nothing
         model.save_pretrained(root / name)
         hf.DPTImageProcessor(size={"height": side, "width": side}).save_pretrained(root / name)
     return root / "first", root / "second"
@@ -99,8 +98,7 @@ def test_known_errors_give_known_figures(bt, data, shots, monkeypatch):
 
 
 def test_the_leaderboard_and_the_monocular_check_in_a_browser(bt, data, tiny, tmp_path, need, monkeypatch):
-    known = {name: matcher.MATCHERS[name] for name in ("sgbm", "sgbm-wls", "psmnet")}
-    monkeypatch.setattr(field, "MATCHERS", known)
+    monkeypatch.setattr(field, "MATCHERS", ["sgbm", "sgbm-wls", "psmnet"])
     text = (PROTOCOLS / "leaderboard.yaml").read_text()
     (tmp_path / "board.yaml").write_text(text.replace("[simulated]", "[]"))
     results = evaluate(
@@ -196,7 +194,10 @@ def test_an_interrupted_run_resumes_and_foreign_files_are_kept(bt, data, tmp_pat
     assert "would be lost" in bt("evaluate", "stereo", *arguments, "--out", "out", ok=False).stderr
 
 
-def test_the_shipped_protocols_say_which_command_runs_them(bt):
+def test_the_shipped_protocols_say_what_they_need(bt, data):
     for name in "leaderboard.yaml", "monocular.yaml":
         assert read_model(PROTOCOLS / name, StereoProtocol).matchers
         assert "bt evaluate stereo" in bt("evaluate", "--protocol", PROTOCOLS / name, ok=False).stderr
+    paper = ("evaluate", "--protocol", PROTOCOLS / "paper-pipeline.yaml", "--dataset", data)
+    assert "runs/seg/yolov9e" in bt(*paper, ok=False).stderr
+    assert "nerf-stereo.tar does not exist" in bt(*paper, "--seg", "labels", ok=False).stderr

@@ -104,7 +104,7 @@ def evaluate_stereo(
     out = out or defaults.RUNS / "evaluate" / "-".join(["stereo", *names[:3]])
     results = run.evaluate_stereo(chosen, out)
     for remark in results["left_out"]:
-        note(remark.partition(". ")[0] + f": see {REPORT}." if ranks_all else remark)
+        note(remark)
     for data in results["sets"]:
         for remark in (*data["notes"], *(f"Left out {n}: {why}" for n, why in data["skipped_pairs"].items())):
             note(remark)

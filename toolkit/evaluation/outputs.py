@@ -11,6 +11,7 @@ from typing import TypeVar
 from toolkit.base import files
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import DISTRIBUTION, OPENCV
+from toolkit.stereo.choice import parse_choice
 
 REPORT, RESULTS, SUMMARY, BRANCHES = "report.html", "results.json", "summary.csv", "branches.csv"
 PROGRESS = ".bt-progress"
@@ -65,7 +66,8 @@ def short_path(folder: Path) -> str:
 
 def run_key(settings: object, models: Iterable[str]) -> str:
     """Differs whenever saved pair results might: with `settings`, or with the models' files."""
-    weights = [file for model in map(Path, models) for file in (model, *model.glob("*")) if file.is_file()]
+    paths = [parse_choice(model).path for model in models]
+    weights = [file for path in paths for file in (path, *path.glob("*")) if file.is_file()]
     stamps = sorted(file.stat().st_mtime_ns for file in weights)
     return hashlib.sha256(files.to_json([settings, stamps])).hexdigest()[:16]
 

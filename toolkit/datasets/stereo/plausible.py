@@ -77,7 +77,7 @@ def _correlations(sample: StereoSample, disparity_px: Array) -> Array | None:
     if len(chosen) < _MIN_POINTS:
         return None
     y, x = y[chosen], x[chosen]
-    down, across = np.mgrid[-_REACH_PX : _REACH_PX + 1 : 2, -_REACH_PX : _REACH_PX + 1].reshape(2, -1)
+    down, across = np.mgrid[-2:3:2, -_REACH_PX : _REACH_PX + 1].reshape(2, -1)
 
     def patches(view: Array, columns: Array) -> Array:
         values = view[y[:, None] + down, np.clip(columns[..., None] + across, 0, width - 1)].astype(
@@ -86,7 +86,11 @@ def _correlations(sample: StereoSample, disparity_px: Array) -> Array | None:
         values -= values.mean(axis=-1, keepdims=True)
         return values / (np.linalg.norm(values, axis=-1, keepdims=True) + 1e-3)
 
-    moved = np.rint(np.clip(x - _FACTORS[:, None] * disparity_px[y, x], -1, width)).astype(int)
+    # A patch on a silhouette moves with the nearest thing in it.
+    around_px = disparity_px[y[:, None] + down, x[:, None] + across]
+    nearest = np.where(np.isfinite(around_px), np.abs(around_px), -1).argmax(axis=1)
+    shift_px = around_px[np.arange(len(x)), nearest]
+    moved = np.rint(np.clip(x - _FACTORS[:, None] * shift_px, -1, width)).astype(int)
     seen = (moved >= 0) & (moved < width)
     correlation = (patches(left, x) * patches(right, moved)).sum(axis=-1) * seen
     # In a narrow crop many points leave the right view. A factor that keeps only a few earns no score.

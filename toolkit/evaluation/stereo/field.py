@@ -12,8 +12,10 @@ from toolkit.datasets.stereo.sets import StereoSet, open_whole_set
 from toolkit.evaluation import outputs
 from toolkit.evaluation.protocol import PAPER_MATCHER, STEREO_TASKS, MatcherChoice
 from toolkit.evaluation.stereo.protocol import EVERY_MATCHER, StereoProtocol
+from toolkit.stereo.choice import parse_choice
 from toolkit.stereo.matcher import MATCHERS, Matcher
 from toolkit.stereo.monocular import MonocularModel
+from toolkit.stereo.networks.table import NETWORKS
 from toolkit.training.runs import RECORD_NAME, Run, finished_runs
 
 
@@ -66,7 +68,10 @@ def load_field(protocol: StereoProtocol, sets: Sequence[StereoSet]) -> Field:
     left_out: list[str] = []
     matchers = outputs.load_models(named, MatcherChoice.build, None)
     matchers |= outputs.load_models(found, MatcherChoice.build, left_out)
-    paths = {name: Path((named | found)[name].stereo) for name in matchers}
+    if everything:
+        bare = ", ".join(name for name in NETWORKS if name not in MATCHERS)
+        left_out.append(f"These take part only as a finished run, or as --stereo NAME:WEIGHTS: {bare}.")
+    paths = {name: parse_choice((named | found)[name].stereo).path for name in matchers}
     return Field(
         matchers,
         {source: MonocularModel(source) for source in protocol.monocular},

@@ -26,11 +26,12 @@ from toolkit.evaluation.stereo.monocular_check import monocular_row
 from toolkit.evaluation.stereo.protocol import StereoProtocol
 from toolkit.positioning.scene import Method, Scene, rectified_outline
 from toolkit.positioning.trace.settings import TraceSettings
+from toolkit.stereo.learned import LearnedMatcher
 from toolkit.stereo.matcher import Matcher
 from toolkit.stereo.metrics import DisparityErrors, disparity_errors, fill_holes
 from toolkit.stereo.stages import search_range_px
 
-_WARM_UP_WH = (320, 128)
+_WARM_UP_WH = (320, 96)
 
 
 @dataclass
@@ -76,7 +77,10 @@ class Judge:
 
     def __init__(self, protocol: StereoProtocol, models: Field) -> None:
         self._protocol, self._models = protocol, models
-        self._warm: set[str] = set()
+        self._warm: set[tuple[str, tuple[float, float] | None]] = set()
+        for matcher in models.matchers.values():
+            if protocol.max_disparity_px and isinstance(matcher, LearnedMatcher):
+                matcher.limit(protocol.max_disparity_px)
 
     def score(self, entry: Entry, pictured: bool) -> PairScores:
         sample, scores = entry.read(), PairScores(printable(entry.name), entry.set_distance_m)
@@ -129,15 +133,15 @@ class Judge:
     def _match(
         self, name: str, matcher: Matcher, pair: StereoPair, range_px: tuple[float, float]
     ) -> tuple[Array, Attempt]:
-        if name not in self._warm:
-            self._warm.add(name)
+        # Some classical kernels are compiled for each range.
+        kind = name, None if isinstance(matcher, LearnedMatcher) else range_px
+        if kind not in self._warm:
+            self._warm.add(kind)
             left, right = (
                 view[: _WARM_UP_WH[1], : _WARM_UP_WH[0]].copy() for view in (pair.left, pair.right)
             )
             with contextlib.suppress(ToolkitError):
-                matcher(
-                    StereoPair(left, right, zed_mini(left.shape[1::-1]), pair.rows), (0, left.shape[1] / 4)
-                )
+                matcher(StereoPair(left, right, zed_mini(left.shape[1::-1]), pair.rows), range_px)
         found_px, (cpu_s, wall_s) = timed(partial(matcher, pair, range_px))
         return found_px, Attempt(cpu_s=float(cpu_s), wall_s=float(wall_s))
 
