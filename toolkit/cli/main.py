@@ -22,6 +22,7 @@ COMMANDS = (
     "evaluate",
     "calibrate",
     "models",
+    "export",
     "bench",
     "doctor",
 )

@@ -42,10 +42,8 @@ def score_run(run: Run, data: StereoSet) -> JointScores:
     path = run.folder / METRICS_NAME
     if path.is_file():
         return files.read_model(path, JointScores)
-    mask_map = None
-    if data.dataset and any(
-        image.outlines for image in (test := data.dataset.labelled_images("test")).images
-    ):
+    mask_map, test = None, data.dataset.labelled_images("test") if data.dataset else None
+    if test is not None and any(image.outlines for image in test.images):
         mask_map = score_segmentor(build_segmentor(run.folder, min_score=SCORING_MIN_SCORE), test).mask_map
     whole, branches = _errors(build_matcher(run.folder.absolute()), data.of_split("test").with_disparity())
     figures = {key: whole.figures()[key] for key in ("epe_px", "bad2", "density")}

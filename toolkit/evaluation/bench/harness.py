@@ -21,6 +21,7 @@ FEATURES = (
     "dataset",
     "camera",
     "disparity",
+    "joint",
     "locate",
     "pipeline",
     "stream",

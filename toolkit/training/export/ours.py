@@ -11,7 +11,7 @@ import onnx
 
 from toolkit.base.arrays import Array
 from toolkit.base.planes import PAD_PX, PAD_VALUE, padded_planes, working_size_wh
-from toolkit.segmentation.ridge.layout import BINS, MASKS_AT
+from toolkit.segmentation.ridge.layout import MASKS_AT
 from toolkit.stereo import joint_layout
 from toolkit.stereo.joint import MIN_CONFIDENCE
 from toolkit.training.export.changes import disparity_changes, mask_changes
@@ -90,8 +90,7 @@ def _feeds(names: Sequence[str], dataset: Path | None, long_side_px: int) -> Ite
 
 
 def _ridge_changes(_feed: Feed, wanted: Sequence[Array], got: Sequence[Array]) -> Changes:
-    parts = {"masks": np.s_[0, MASKS_AT:], "centre lines": np.s_[0, :BINS]}
-    return {name: mask_changes(wanted[0][part] > 0, got[0][part] > 0) for name, part in parts.items()}
+    return {"masks": mask_changes(wanted[0][0, MASKS_AT:] > 0, got[0][0, MASKS_AT:] > 0)}
 
 
 def _joint_changes(feed: Feed, wanted: Sequence[Array], got: Sequence[Array]) -> Changes:

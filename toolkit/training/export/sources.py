@@ -90,7 +90,7 @@ def _start_of(path: Path) -> bytes:
 
 
 def _names_ultralytics(path: Path) -> bool:
-    """Whether a checkpoint's pickle, which is only read as bytes, is of a YOLO model. Damage counts as yes."""
+    """Whether a checkpoint's pickle, which is only read as bytes, is of a YOLO model. Damage is a yes."""
     try:
         with zipfile.ZipFile(path) as archive:
             name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
