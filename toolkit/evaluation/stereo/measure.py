@@ -77,7 +77,7 @@ class Judge:
 
     def __init__(self, protocol: StereoProtocol, models: Field) -> None:
         self._protocol, self._models = protocol, models
-        self._warm: set[tuple[str, tuple[float, float] | None]] = set()
+        self._warm: set[str] = set()
         for matcher in models.matchers.values():
             if protocol.max_disparity_px and isinstance(matcher, LearnedMatcher):
                 matcher.limit(protocol.max_disparity_px)
@@ -133,10 +133,8 @@ class Judge:
     def _match(
         self, name: str, matcher: Matcher, pair: StereoPair, range_px: tuple[float, float]
     ) -> tuple[Array, Attempt]:
-        # Some classical kernels are compiled for each range.
-        kind = name, None if isinstance(matcher, LearnedMatcher) else range_px
-        if kind not in self._warm:
-            self._warm.add(kind)
+        if name not in self._warm:
+            self._warm.add(name)
             left, right = (
                 view[: _WARM_UP_WH[1], : _WARM_UP_WH[0]].copy() for view in (pair.left, pair.right)
             )
