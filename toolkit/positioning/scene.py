@@ -55,7 +55,7 @@ class Scene:
         return self._maps[id(matcher)][1]
 
     def find(self, segmentor: Segmentor, left: Array, matcher: Matcher | None) -> list[Outline]:
-        """The segmentor's outlines of the left view as given. A joint network leaves its map from that pass."""
+        """The segmentor's outlines of the left view as given. A joint network leaves its map too."""
         rig = self.pair.rig
         range_px = rig.disparity_range_px(self.settings.nearest_m)
         both = getattr(segmentor, "with_disparity", None)
