@@ -14,6 +14,7 @@ _HOMES = {
     "ToolkitError": "base.errors",
     "Tracker": "positioning.tracking.tracker",
     "WoodFinder": "occlusion.finder",
+    "export_model": "training.export.run",
     "read_calibration": "camera.calibration",
     "read_image": "base.images",
     "read_labels": "annotations.read",

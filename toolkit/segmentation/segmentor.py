@@ -43,11 +43,11 @@ def build_segmentor(source: str | Path | None = None, *, min_score: float | None
 
 def build_scorable(source: str | Path, min_score: float | None) -> tuple[Segmentor | Detector, Path]:
     """A model with whatever classes it has, and its weights file. A bare name gets its makers' weights."""
-    named = None if source in SHIPPED or Path(source).exists() else lookup_model(str(source))
+    named = None if str(source).lower() in SHIPPED or Path(source).exists() else lookup_model(str(source))
     family, weights = (named.family, None) if named else find_weights(source)
     module = _module(family)
-    if family in SHIPPED.values():
-        return module.load(weights, min_score), weights or module.SHIPPED_WEIGHTS
+    if weights and family in SHIPPED.values():
+        return module.load(weights, min_score), weights
     coco_name = named.name if named else None
     weights = weights or module.coco_weights(coco_name)
     return module.load_detector(weights, min_score, coco_name), weights
@@ -61,7 +61,7 @@ def find_weights(source: str | Path) -> tuple[Family, Path]:
     """The weights file that a run folder, path or name stands for, and the family that reads it."""
     path, shipped = Path(source).expanduser(), SHIPPED.get(str(source).lower())
     if shipped and (isinstance(source, str) or not path.exists()):
-        return shipped, _module(shipped).SHIPPED_WEIGHTS
+        return shipped, _module(shipped).SHIPPED_WEIGHTS.with_stem(str(source).lower())
     family, weights = _by_suffix(path)
     if family is RIDGE:
         metadata = read_metadata(weights)
@@ -96,5 +96,5 @@ def _by_suffix(path: Path) -> tuple[Family, Path]:
         )
     raise ToolkitError(
         f"'{path}' is not a run folder, a weights file or a segmentor's name. "
-        f"The shipped ones are {' and '.join(SHIPPED)}; `bt models` lists those that can be trained."
+        f"The shipped ones are {', '.join(SHIPPED)}; `bt models` lists those that can be trained."
     )

@@ -54,7 +54,7 @@ class RidgeSegmentor(MapSegmentor):
         long_side = read_metadata(weights).get(LONG_SIDE_KEY, "")
         if not long_side.isdecimal():
             raise ToolkitError(wrong)
-        self._session = open_session(weights, quiet=weights == SHIPPED_WEIGHTS)
+        self._session = open_session(weights, quiet=weights.parent == SHIPPED_WEIGHTS.parent)
         if self._session.outputs[0].shape[1:2] != (CHANNELS,):
             raise ToolkitError(wrong)
         self.long_side_px = int(long_side)

@@ -65,7 +65,7 @@ def _by_name(name: str) -> Source:
         raise ToolkitError(f"{name} has no weights here: give a run folder of `bt train`{checkpoint}.")
     if name.lower() in MATCHERS:
         raise ToolkitError(f"{name} is no network, and runs without PyTorch as it is.")
-    shipped = ", ".join((*seg.SHIPPED, wood.DEFAULT_MODEL))
+    shipped = f"{seg.RIDGE.package}, {seg.JOINT.package} and {wood.DEFAULT_MODEL}"
     raise ToolkitError(f"{name} does not exist: give a run folder, a weights file, or one of {shipped}.")
 
 
