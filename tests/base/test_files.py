@@ -47,3 +47,8 @@ def test_a_truncated_image_is_named(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:2000])
     with pytest.raises(ToolkitError, match=name):
         images.read_image(tmp_path / name)
+
+
+def test_yaml_as_pasted_from_a_web_page_or_indented_with_tabs(tmp_path):
+    (tmp_path / "a.yaml").write_text("a:\xa01\nb:\n\t- x\xa0y\nc:\n\xa0\xa0d: 2\n", "utf-8")
+    assert files.read_yaml(tmp_path / "a.yaml") == {"a": 1, "b": ["x\xa0y"], "c": {"d": 2}}

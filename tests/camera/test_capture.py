@@ -223,7 +223,8 @@ def test_a_failed_write_leaves_no_half_pair(bt, walk):
 
 
 def test_two_captures_share_a_data_set(walk):
-    with start(*walk, "--count", "8", "--json") as first, start(*walk, "--count", "8", "--json") as second:
+    other = ["--source", shutil.copy(walk[1], "other.avi"), *walk[2:]]
+    with start(*walk, "--count", "8", "--json") as first, start(*other, "--count", "8", "--json") as second:
         names = [
             name for process in (first, second) for name in json.loads(process.communicate()[0])["pairs"]
         ]

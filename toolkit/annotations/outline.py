@@ -50,8 +50,8 @@ def _too_many_points() -> ToolkitError:
 
 def _corner_count(mask: Array) -> int:
     """Of the inner pixel corners of an (H, W) mask of 0 and 1, those where its outline turns."""
-    upright = mask[:, 1:] ^ mask[:, :-1]
-    return int(np.count_nonzero(upright[1:] ^ upright[:-1]))
+    upright, level = mask[:, 1:] ^ mask[:, :-1], mask[1:] ^ mask[:-1]
+    return int(np.count_nonzero((upright[1:] | upright[:-1]) & (level[:, 1:] | level[:, :-1])))
 
 
 def _coco_polygon(ring: Array, size_wh: tuple[int, int]) -> list[float]:
@@ -188,7 +188,13 @@ class Outline:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Outline":
-        return cls(**content)
+        """The reverse of `to_json`. Raises TypeError for anything else."""
+        outline = cls(**content)
+        if not isinstance(outline.label, str) or not isinstance(outline.score, int | float | None):
+            raise TypeError("its label must be text, and its score a number")
+        if outline.crowd not in (True, False) or outline.model_labelled not in (True, False):
+            raise TypeError("crowd and model_labelled must be true or false")
+        return outline
 
 
 def outline_colour(index: int, outline: Outline) -> tuple[int, int, int]:

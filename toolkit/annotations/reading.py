@@ -94,6 +94,8 @@ class Reading:
         embedded: bytes | None = None,
     ) -> Sheet:
         """Starts an image, whose size is the stated one, else its file's, else the user's."""
+        if "\0" in name:
+            raise ValueError("an image's name holds a NUL character")
         self.shapes += self.sheets[-1].shapes if self.sheets else 0
         check_outline_count(self.shapes, source)
         sheet = Sheet(str(source), name.replace("\\", "/"), (0, 0), self.notes)
@@ -174,7 +176,7 @@ def checked_size_wh(width: Any, height: Any) -> tuple[int, int]:
 
 def class_name(value: Any) -> str:
     """A file's class name on one line, or NO_CLASS."""
-    words = ("" if value is None else str(value)).split()
+    words = unicodedata.normalize("NFC", "" if value is None else str(value)).split()
     return "".join(c for c in " ".join(words) if unicodedata.category(c) != "Cc") or NO_CLASS
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -60,13 +61,20 @@ def read_json(path: Path) -> Any:
 def read_yaml(path: Path) -> Any:
     import yaml
 
-    text = read_text(path, MAX_SETTINGS_BYTES)
+    text = plain_spaces(read_text(path, MAX_SETTINGS_BYTES))
     try:
         check_yaml_size(text)
         return yaml.safe_load(text)
     # PyYAML lets Python's own errors out, as for the date 2027-13-01.
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError) as error:
         raise ToolkitError(f"{path} is not valid YAML: mend it. {error}") from error
+
+
+def plain_spaces(text: str) -> str:
+    """YAML whose indents and colons have no tabs or the no-break spaces that web pages paste."""
+    return re.sub(
+        r"^[ \t\xa0]+|:\xa0", lambda gap: gap[0].replace("\xa0", " ").expandtabs(), text, flags=re.MULTILINE
+    )
 
 
 def check_yaml_size(text: str) -> None:

@@ -33,13 +33,13 @@ def read_calibration(path: Path | str) -> StereoRig:
     for name, (pattern, parse) in FORMATS.items():
         if re.search(pattern, text, _FLAGS):
             try:
-                return _plausible(parse(text, path))
+                return plausible(parse(text, path))
             except ToolkitError as error:
                 raise ToolkitError(f"{path} is no usable calibration ({name}). {error}") from error
     raise ToolkitError(f"{path} is not a stereo calibration. Give one of: {', '.join(FORMATS)}.")
 
 
-def _plausible(rig: StereoRig) -> StereoRig:
+def plausible(rig: StereoRig) -> StereoRig:
     """Refuses a wrong unit, which would scale every distance and which no image could reveal."""
     if not _BASELINES_M[0] <= rig.baseline_m <= _BASELINES_M[1]:
         raise ToolkitError(

@@ -78,7 +78,7 @@ def _is_twisted(piece: Outline, size_wh: tuple[int, int]) -> bool:
 
 
 def _check_pair(pair: StoredPair) -> Iterator[Finding]:
-    views = {view: pair.image(view) for view in pair.views}
+    views = {view: pair.image(view) for view in ("left", *pair.views[1:])}
     for view, image in views.items():
         if pixel_digest(image) != pair.record.digests.get(view):
             raise ToolkitError(f"{pair.image_path(view)} changed after it was added: restore it.")

@@ -122,8 +122,8 @@ def _read_region(region: dict[str, Any], sheet: Sheet, names: dict[str, str], re
     score = None if region.get("score") is None else float(region["score"])
     model_labelled = score is not None or bool(region.get("model_labelled"))
     if isinstance(shape, dict):
-        height, width = shape["size"]
-        if checked_size_wh(width, height) != sheet.size_wh:
+        width, height = checked_size_wh(*shape["size"][::-1])
+        if (width, height) != sheet.size_wh:
             raise ValueError(f"its mask is {width}x{height}, unlike the image")
         counts = shape["counts"]
         runs = _unpacked(counts) if isinstance(counts, str) else np.array(counts, np.int64)

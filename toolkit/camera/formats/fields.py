@@ -9,7 +9,7 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
-from toolkit.base.files import check_yaml_size, parse_number
+from toolkit.base.files import check_yaml_size, parse_number, plain_spaces
 from toolkit.camera.rig import StereoRig
 
 _MAX_ITEMS = 32  # more than any matrix or distortion model has
@@ -96,9 +96,10 @@ def yaml_documents(text: str) -> list[dict[str, Any]]:
     """The mappings in YAML or JSON. Every value stays text: YAML would not take 1e-05 for a number."""
     import yaml
 
+    text = plain_spaces(text).expandtabs()
     try:
-        check_yaml_size(text.expandtabs())
-        documents = list(yaml.load_all(text.expandtabs(), yaml.BaseLoader))
+        check_yaml_size(text)
+        documents = list(yaml.load_all(text, yaml.BaseLoader))
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise ToolkitError(f"It is not valid YAML: mend it. {error}") from error
     return [document for document in documents if isinstance(document, dict)]

@@ -32,7 +32,7 @@ def parse(text: str, path: Path) -> StereoRig:
 
 def parse_plain(text: str, path: Path) -> StereoRig:
     """The same names with lists for matrices, as Python's json and yaml modules save them."""
-    if text.startswith("%YAML:"):
+    if re.search("^%YAML:", text, re.MULTILINE):
         return parse(text, path)
     return _rig(Fields.from_yaml(next(iter(yaml_documents(text)), {})))
 
@@ -91,7 +91,8 @@ def _items(text: str) -> dict[str, str]:
     if max(len(re.findall(r"[\[{<]|- |: ", text)), indent) > _MAX_BRACKETS:
         raise ToolkitError(f"It has over {_MAX_BRACKETS} entries or levels: save only the stereo result.")
     try:
-        storage = cv2.FileStorage(text.strip() + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        bare = re.sub(r"\A(\s*#.*\n)+", "", text).strip()  # OpenCV wants its header first
+        storage = cv2.FileStorage(bare + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         return {name: _text(storage.getNode(name)) for name in storage.root().keys()}  # noqa: SIM118
     except (cv2.error, SystemError) as error:
         raise ToolkitError("OpenCV cannot parse it: save it again with cv2.FileStorage.") from error

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
-from toolkit.camera.calibration import plausible as plausible
+from toolkit.camera.calibration import plausible
 from toolkit.camera.formats.ros import rig_from_infos
 from toolkit.camera.pair import split_frame
 from toolkit.camera.rig import StereoRig

@@ -8,6 +8,7 @@ from pathlib import Path
 from toolkit.camera.sources.source import Frame, FrameSource, Pace
 from toolkit.datasets.capture.checks import Review, review
 from toolkit.datasets.capture.plan import Plan
+from toolkit.datasets.similar import pixel_digest
 from toolkit.datasets.store import Dataset, StoredPair
 
 
@@ -26,6 +27,21 @@ class Recorder:
     @cached_property
     def _dataset(self) -> Dataset:
         return Dataset.create(self._path)
+
+    def earlier(self, frame: Frame) -> StoredPair | None:
+        """The pair that an earlier capture made of this frame of a recording. Its burst then goes on."""
+        if self._source.pace is not Pace.RECORDED or not Dataset.exists(self._path):
+            return None
+        pair = self._dataset.find([pixel_digest(frame.left), pixel_digest(frame.right)])
+        details = (pair and pair.record.capture) or {}
+        if pair is None or (details.get("source"), details.get("position_s")) != (
+            self._source.name,
+            frame.position_s,
+        ):
+            return None
+        if not self.saved:
+            self._group = self._plan.group or pair.record.group
+        return pair
 
     def review(self, frame: Frame) -> Review:
         """The frame's findings, against everything stored so far, by other captures too."""

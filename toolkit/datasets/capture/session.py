@@ -34,6 +34,7 @@ class Session:
         self._unattended = source.pace is Pace.RECORDED or (plan.count, plan.interval_s) != (None, None)
         self._held: tuple[Frame, Review] | None = None
         self._in_a_row = 0
+        self._good = 0  # shots of this capture, and of an earlier one from the same recording
         self.recorder = Recorder(dataset, source, plan, burst=self._unattended)
         self.frames = SoundFrames(source)
         self.flagged = 0
@@ -75,14 +76,14 @@ class Session:
                 self._keep()
             elif (now_s := self._clock_s(frame)) >= due_s - 1e-6 or key is Key.SHOOT:
                 due_s = now_s + (interval_s if self._shoot(frame) else min(interval_s / 4, _RETAKE_S))
-            if len(self.recorder.saved) == count:
+            if self._good == count:
                 return
             if self._in_a_row >= _MAX_FLAGGED_IN_A_ROW:
                 raise ToolkitError(f"{self._in_a_row} shots in a row were flagged. {self._advice()}")
-        if not self.recorder.saved or count is not None:
+        if not self._good or count is not None:
             advice = self._advice() if self.flagged else "Shorten --interval, or lower --count."
             raise ToolkitError(
-                f"{self._source.name} ended with {len(self.recorder.saved)} good shots"
+                f"{self._source.name} ended with {self._good} good shots"
                 f"{f' of the {count} asked for' if count else ''}. {advice}"
             )
 
@@ -100,6 +101,10 @@ class Session:
 
     def _shoot(self, frame: Frame) -> bool:
         self._show(frame)
+        if earlier := self.recorder.earlier(frame):
+            self._good, self._in_a_row = self._good + 1, 0
+            self._tell(f"Saved before, as {earlier.name}", True)
+            return True
         result = self.recorder.review(frame)
         blocking = [check for check in result.findings if self._plan.holds_back(check)]
         if not blocking:
@@ -127,7 +132,7 @@ class Session:
             self._in_a_row += self._source.pace is not Pace.RECORDED
             self._tell(f"Not saved. {frozen}", False)
             return False
-        self._held, self._in_a_row = None, 0
+        self._held, self._in_a_row, self._good = None, 0, self._good + 1
         despite = f", despite: {', '.join(result.findings)}" if result.findings else ""
         self._tell(f"Saved {pair.name} ({len(self.recorder.saved)}){despite}", True)
         return True
