@@ -17,7 +17,7 @@ from toolkit.stereo.classical.stage import Aggregation, Band, Cost, Evidence, Re
 from toolkit.stereo.classical.volume import build_volume, right_labels, vertex_px
 from toolkit.stereo.stages import StagedMatcher, without_unseen
 
-_BAND_BYTES = 1e9  # a larger volume is worked through in bands of rows
+_BAND_BYTES = 2e9  # a larger volume is worked through in bands of rows
 _PROGRAM_BYTES = 3e8
 _MAP_BYTES_PER_PX = 80  # the views, the evidence and a refinement's working copies
 _MIN_BAND_ROWS = 32
