@@ -20,16 +20,26 @@ _MIN_LEAD = 0.1
 _CLEAR_CORRELATION = 0.6  # the best of several hundred wrong disparities seldom reaches this
 _MIN_CONFIRMED_SHARE = 0.5
 _MAX_STRAY_PX = 0.5
+_MAX_BIAS_PX = 0.75
 _MIN_DISPARITY_PX = 1.0  # less than this cannot be told from infinity
 
 
 class DenseMap:
-    """One pair's disparity map, (H, W) with NaN for unknown, for any number of outlines and settings."""
+    """One pair's disparity map, (H, W) with NaN for unknown, for any number of outlines and settings.
 
-    def __init__(self, pair: StereoPair, disparity_px: Array, range_px: tuple[float, float]) -> None:
+    `limit_px` is the end of the matcher's own range, where it has one that may fall short of `range_px`.
+    """
+
+    def __init__(
+        self,
+        pair: StereoPair,
+        disparity_px: Array,
+        range_px: tuple[float, float],
+        limit_px: float | None = None,
+    ) -> None:
         self.disparity_px = disparity_px
         self._rig = pair.rig
-        self._range_px = range_px
+        self._high_px = min(range_px[1], limit_px or math.inf)
         self._witness = Witness(pair, range_px)
 
     def samples(self, outline: Outline, settings: FusionSettings) -> Samples:
@@ -57,17 +67,22 @@ class DenseMap:
         found_px, confirmed_px = self._rig.disparity_px(distance_m), stretches.map_px[confirmed]
         if found_px + self._rig.doffs_px < _MIN_DISPARITY_PX:
             return Status.OUT_OF_RANGE
+        # A network can be a pixel or two off all along a branch, which still counts as a match above.
+        if abs(np.median((stretches.peak_px - stretches.map_px)[confirmed])) > _MAX_BIAS_PX:
+            beyond = np.median(stretches.peak_px[confirmed]) > self._high_px - 1
+            return Status.OUT_OF_RANGE if beyond else Status.AMBIGUOUS
         # The ablation without MAD exists to show how far outliers pull the mean.
         stray_px = max(confirmed_px.min() - found_px, found_px - confirmed_px.max())
         return Status.AMBIGUOUS if filtered and stray_px > _MAX_STRAY_PX else Status.OK
 
     def _why_unconfirmed(self, stretches: Stretches) -> Status:
-        high_px = self._range_px[1]
+        high_px = self._high_px
         rivalled = stretches.at_rival >= _CLEAR_CORRELATION
         unmapped = np.isnan(stretches.map_px)
+        at_limit = ~unmapped & (stretches.peak_px > high_px)
         causes = {
             Status.NO_TEXTURE: stretches.texture < _MIN_TEXTURE,
-            Status.OUT_OF_RANGE: rivalled & (stretches.rival_px > high_px),
+            Status.OUT_OF_RANGE: np.where(rivalled, stretches.rival_px > high_px, at_limit),
             Status.HIDDEN: ~rivalled & (stretches.column_px < high_px / 2),
             Status.NO_DISPARITY: unmapped,
             Status.AMBIGUOUS: rivalled,

@@ -34,6 +34,7 @@ class Stretches:
         map_px: the map's median disparity, NaN where the map has none.
         at_map: the correlation there.
         rival_px, at_rival: the best other disparity, and the correlation there.
+        peak_px: where the correlation peaks near the map's disparity, to a fraction of a pixel.
     """
 
     pixels: Array
@@ -43,6 +44,7 @@ class Stretches:
     at_map: Array
     rival_px: Array
     at_rival: Array
+    peak_px: Array
 
     def share(self, chosen: Array) -> float:
         """The part of the branch that the chosen stretches make up."""
@@ -83,7 +85,15 @@ class Witness:
         others = np.where(gap_px < _OTHER_PX, -1, correlation)
         rival = others.argmax()
         texture = np.sqrt(energy / len(x)) / 8
-        return pixels, float(x.mean()), texture, map_px, at_map, self._disparities[rival], others[rival]
+        rival_px, peak_px = self._disparities[rival], self._peak_px(correlation, gap_px < _OTHER_PX)
+        return pixels, float(x.mean()), texture, map_px, at_map, rival_px, others[rival], peak_px
+
+    def _peak_px(self, correlation: Array, near: Array) -> float:
+        """The top of a parabola through the best of the `near` disparities and its neighbours."""
+        best = int(np.where(near, correlation, -1).argmax())
+        before, at, after = np.pad(correlation, 1, "edge")[best : best + 3]
+        step = (after - before) / (2 * max(2 * at - before - after, 1e-6))
+        return float(self._disparities[best] - np.clip(step, -0.5, 0.5))
 
 
 def _slopes(grey: Array) -> Array:

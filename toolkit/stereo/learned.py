@@ -8,6 +8,7 @@ from toolkit.base.arrays import Array
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import StereoPair
+from toolkit.stereo.preprocess import level_right
 
 _FARTHEST_PX = 1e-3
 _NOISE_PX = 1.0  # a network's answer for the sky falls on both sides of 0
@@ -29,7 +30,7 @@ class LearnedMatcher:
 
     def __call__(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
         """(H, W) float32 positive disparities, NaN where the network's answer cannot be one."""
-        found = self.predict(pair.left, pair.right)
+        found = self.predict(pair.left, level_right(pair.right, pair.rows))
         if not np.isfinite(found).any():
             raise ToolkitError(f"{self.source} gave no numbers for this pair: its weights are damaged.")
         possible = (found > -_NOISE_PX) & (found <= min(self._limit_px, found.shape[1]))
