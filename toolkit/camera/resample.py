@@ -38,7 +38,7 @@ def _resample(source: Array, width: int, height: int, x_px: Array, y_px: Array, 
     return touched
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _load(typing: Any, array: Any, start: Any) -> Any:
     """Eight bytes from any place, as one word."""
 
