@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_NORMS = (nn.BatchNorm2d, nn.BatchNorm3d)
+_NORMS: tuple[Any, ...] = (nn.BatchNorm2d, nn.BatchNorm3d)
 _PLAIN = (nn.Conv2d, nn.Conv3d)
 _TRANSPOSED = (nn.ConvTranspose2d, nn.ConvTranspose3d)
 
