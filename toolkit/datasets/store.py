@@ -320,7 +320,7 @@ class Dataset:
                 if earlier == content:
                     return
                 history = path.parent / "history"
-                number = len(list(history.glob("*"))) + 1
+                number = max((int(old.name[:4]) for old in history.glob("[0-9]" * 4 + ".*")), default=0) + 1
                 files.write_bytes(history / f"{number:04d}.{path.name}", earlier)
             files.write_bytes(path, content)
 
