@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import re
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -52,7 +54,8 @@ class Replay:
 
     name, duration_s = "replay", None
 
-    def __init__(self, pairs, pace=Pace.RECORDED):
+    def __init__(self, pairs, pace=Pace.RECORDED, rig=RIG):
+        self.rig = rig
         self.pace, self.pairs, self.reads, self.closed = pace, pairs, 0, False
         self.shutter, self.asked = threading.Semaphore(0), threading.Semaphore(0)
 
@@ -65,7 +68,7 @@ class Replay:
             return None
         self.reads += 1
         views = (view.copy() for view in self.pairs[self.reads - 1])
-        return Frame(*views, RIG, position_s=None if live else (self.reads - 1) / 30)
+        return Frame(*views, self.rig, position_s=None if live else (self.reads - 1) / 30)
 
     def close(self):
         self.closed = True
@@ -166,6 +169,18 @@ def test_a_recording_is_read_ahead_but_not_hoarded_and_a_dropped_stream_frees_it
             assert 7 <= source.reads <= 8 and sum(view() is not None for view in views) <= 2
             break
     assert source.closed
+
+
+def test_memory_stays_flat_as_scenes_and_ids_change():
+    rig, count = zed_mini((480, 270)), int(os.environ.get("BT_STREAM_FRAMES", 200))
+    clips = [[moment.views for moment in fly(seed, 10, first=110, kind="plain", rig=rig)] for seed in (2, 4)]
+    to_and_fro = [clip + clip[::-1] for clip in clips]
+    source = Replay(
+        [to_and_fro[frame // (count // 25 + 50) % 2][frame % 20] for frame in range(count)], rig=rig
+    )
+    resident_mb = [psutil.Process().memory_info().rss / 1e6 for _ in toolkit.stream(source)]
+    print(f"{resident_mb[count // 10]:.1f} MB after a tenth, and {resident_mb[-1]:.1f} MB at the end")
+    assert len(resident_mb) == count and resident_mb[-1] - resident_mb[count // 2] < 15
 
 
 def test_a_rehearsed_usb_camera_ends_with_a_message_and_a_whole_video(bt, video, tmp_path):
