@@ -70,6 +70,7 @@ def runtime() -> ModuleType:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
+    onnxruntime.set_default_logger_severity(4)  # its errors reach us as exceptions
     return onnxruntime
 
 
@@ -81,6 +82,8 @@ def open_session(path: Path, provider: str | None = None, *, quiet: bool = False
     content = files.read_bytes(path)
     digest = hashlib.sha256(content).hexdigest()
     candidates = _candidates(provider or os.environ.get(PROVIDER_VARIABLE))
+    if len(candidates) > 1 and read_metadata(path).get("bt.precision") == "int8":
+        candidates = [CPU]  # where its accuracy was judged: the others round differently
     for name in candidates:
         try:
             session = Session(path, _start(path, content, digest, name), name, digest)
@@ -94,6 +97,8 @@ def open_session(path: Path, provider: str | None = None, *, quiet: bool = False
             _note_once(f"{name} cannot run {path.name}, so the next provider is tried. {_first_line(error)}")
     if not quiet or name != CPU:
         _note_once(f"{path.name} runs in ONNX Runtime on {name} ({PROVIDERS[name]}).")
+    if name == "TensorRT":
+        _note_once("TensorRT builds an engine for each new model and image size, which can take minutes.")
     return session
 
 
@@ -145,7 +150,7 @@ def _start(path: Path, content: bytes, digest: str, name: str) -> Any:
     # Its own fallback would print on standard output.
     session = runtime().InferenceSession(content, options, providers, enable_fallback=0)
     if PROVIDERS[name] not in session.get_providers():
-        raise RuntimeError("Its libraries did not load.")
+        raise RuntimeError("Its libraries did not load: check that this build fits the installed drivers.")
     return session
 
 
@@ -156,7 +161,6 @@ def _provider_options(name: str, digest: str) -> dict[str, str]:
         folder = cache_folder() / "tensorrt" / runtime().__version__ / digest
         folder.mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")
-        _note_once("TensorRT builds an engine for each new model and image size, which can take minutes.")
         return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
     return {"CUDA": {"use_tf32": "0"}, "OpenVINO": {"device_type": "CPU", "precision": "FP32"}}.get(name, {})
 
