@@ -38,6 +38,7 @@ class Scene:
     def __init__(self, pair: StereoPair, settings: TraceSettings) -> None:
         self.pair = pair
         self.settings = settings
+        self._range_px = pair.rig.disparity_range_px(settings.nearest_m)
         self._maps: dict[int, tuple[Matcher, DenseMap]] = {}
 
     @cached_property
@@ -49,20 +50,21 @@ class Scene:
 
     def dense_map(self, matcher: Matcher) -> DenseMap:
         if id(matcher) not in self._maps:
-            range_px = self.pair.rig.disparity_range_px(self.settings.nearest_m)
-            disparity_px = getattr(matcher, "unfilled", matcher)(self.pair, range_px)
-            self._maps[id(matcher)] = matcher, DenseMap(self.pair, disparity_px, range_px)
+            disparity_px = getattr(matcher, "unfilled", matcher)(self.pair, self._range_px)
+            self._keep(matcher, disparity_px)
         return self._maps[id(matcher)][1]
+
+    def _keep(self, matcher: Matcher, disparity_px: Array) -> None:
+        most_px = getattr(matcher, "max_disparity_px", None)
+        self._maps[id(matcher)] = matcher, DenseMap(self.pair, disparity_px, self._range_px, most_px)
 
     def find(self, segmentor: Segmentor, left: Array, matcher: Matcher | None) -> list[Outline]:
         """The segmentor's outlines of the left view as given. A joint network leaves its map too."""
-        rig = self.pair.rig
-        range_px = rig.disparity_range_px(self.settings.nearest_m)
         both = getattr(segmentor, "with_disparity", None)
-        if not (matcher and both and (shared := both(matcher, self.pair, range_px))):
+        if not (matcher and both and (shared := both(matcher, self.pair, self._range_px))):
             return segmentor(left)
-        self._maps[id(matcher)] = matcher, DenseMap(self.pair, shared[1], range_px)
-        return [outline_as_given(outline, rig) for outline in shared[0]]
+        self._keep(matcher, shared[1])
+        return [outline_as_given(outline, self.pair.rig) for outline in shared[0]]
 
     def locate(self, outlines: Sequence[Outline], method: Method) -> list[Branch]:
         """One branch for each branch outline, in order. Outlines are in the left view as given."""
