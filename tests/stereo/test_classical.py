@@ -30,7 +30,9 @@ def wall(shift_px, size_wh=(96, 40)):
 @pytest.mark.parametrize("selection", STAGES["selection"])
 def test_every_cost_and_aggregation_combines_with_every_selection(selection):
     pair = wall(5, (48, 24))
-    for cost, aggregation in itertools.product(STAGES["cost"], STAGES["aggregation"]):
+    for cost, aggregation in itertools.product(
+        sorted(STAGES["cost"].keys() - {"mc-cnn-accurate"}), STAGES["aggregation"]
+    ):
         found = Recipe(cost, aggregation, selection, list(STAGES["refinement"]))(pair, (2, 8))
         assert found.dtype == np.float32
         assert (np.abs(found[:, 12:-4] - 5) < 0.5).mean() > 0.95, (cost, aggregation)

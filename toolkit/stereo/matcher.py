@@ -25,6 +25,7 @@ MATCHERS = {
     "bm": "toolkit.stereo.sgbm:Bm",
     "census-sgm": "toolkit.stereo.classical.presets:census_sgm",
     "thin": "toolkit.stereo.classical.thin:Thin",
+    "mc-cnn": "toolkit.stereo.survey.stages:mc_cnn",
     "joint": "toolkit.stereo.joint:JointMatcher",
 }
 """Those that need no weights from the user. `NETWORKS` has the others."""
@@ -81,12 +82,16 @@ def _from_path(choice: Choice) -> Matcher:
 
         if "joint.long_side_px" in read_metadata(path):
             return _plain(MATCHERS["joint"], path, choice)
+        if read_metadata(path).get("bt.model") == "mc-cnn":
+            return _plain(MATCHERS["mc-cnn"], path, choice)
         return OnnxMatcher(path, choice.options)
     require("torch", "train")
     require("safetensors", "train")
     from toolkit.stereo.networks.matcher import NetworkMatcher
 
-    return NetworkMatcher(choice)
+    matcher = NetworkMatcher(choice)
+    recipe = getattr(matcher.network, "recipe", None)  # of a network that is one classical stage
+    return recipe() if recipe else matcher
 
 
 def _plain(builder: str, path: Path, choice: Choice) -> Matcher:

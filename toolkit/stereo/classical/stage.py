@@ -33,12 +33,13 @@ def _name(class_name: str) -> str:
 
 
 STAGES = {
-    "cost": _table("classical.costs", "AD", "SD", "SAD", "SSD", "NCC", "ZNCC", "Rank", "Census"),
+    "cost": _table("classical.costs", "AD", "SD", "SAD", "SSD", "NCC", "ZNCC", "Rank", "Census")
+    | _table("survey.stages", "McCnn", "McCnnAccurate"),
     "aggregation": _table("classical.aggregation", "FixedWindow", "MultipleWindows", "Diffusion", "Gaussian")
     | _table("classical.aggregation", "Bilateral", "Guided", "CrossBased"),
     "selection": _table("classical.selection", "WinnerTakesAll", "DynamicProgramming", "SemiGlobal")
     | _table("classical.graph_cut", "GraphCut"),
-    "penalties": _table("classical.selection", "Contrast"),
+    "penalties": _table("classical.selection", "Contrast") | _table("survey.stages", "SgmNets"),
     "refinement": _table("classical.refinement", "LeftRight", "SubPixel", "HoleFilling", "Median")
     | _table("classical.refinement", "Bilateral", "WLS"),
 }

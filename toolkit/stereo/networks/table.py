@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
 from toolkit.stereo.networks.spec import NetworkSpec
+from toolkit.stereo.survey.table import SURVEY_NETWORKS
 
 if TYPE_CHECKING:
     from toolkit.stereo.networks.base import StereoNetwork
@@ -34,7 +35,7 @@ PUBLISHED_NETWORKS = {
     "raft-stereo-realtime": _published("raft:RealtimeRaftStereo", 9_865_568, "princeton-vl/RAFT-Stereo"),
     "nerf-stereo": _published("raft:NerfStereo", 11_116_176, "fabiotosi92/NeRF-Supervised-Deep-Stereo"),
 }
-NETWORKS: dict[str, NetworkSpec] = {**PUBLISHED_NETWORKS}
+NETWORKS: dict[str, NetworkSpec] = {**PUBLISHED_NETWORKS, **SURVEY_NETWORKS}
 
 
 def network_spec(name: str) -> NetworkSpec:

@@ -15,7 +15,9 @@ from toolkit.stereo.choice import Choice
 from toolkit.stereo.networks.base import StereoNetwork
 from toolkit.stereo.networks.raft import RaftStereo
 from toolkit.stereo.networks.weights import load_network
+from toolkit.stereo.survey.patches import StageNetwork
 from toolkit.training.export.changes import disparity_changes
+from toolkit.training.export.stages import stage
 from toolkit.training.export.subject import Changes, Feed, Subject, described, pictures
 from toolkit.training.tracing import trace
 
@@ -38,6 +40,8 @@ class _FinalMap(nn.Module):
 def stereo(choice: Choice, dataset: Path | None, size_wh: tuple[int, int] | None) -> Subject:
     """A graph for images of any size, or of `size_wh` alone."""
     network = load_network(choice.path, choice.name, **choice.options).requires_grad_(False)
+    if isinstance(network, StageNetwork):
+        return stage(network, dataset, size_wh)
     if size_wh is None:
         try:
             return _subject(network, dataset, None)

@@ -15,3 +15,13 @@ raft-stereo: &raft
   crop_wh: [720, 320]
 raft-stereo-realtime: *raft
 nerf-stereo: {<<: *raft, crop_wh: [768, 384]}
+# The survey's networks share one optimiser, so these schedules are ours and not their papers'.
+mc-cnn: &patches {learning_rate: 0.002, schedule: one-cycle, crop_wh: [384, 64]}
+mc-cnn-accurate: {<<: *patches, learning_rate: 0.0005, window_wh: [192, 32], held_out: 4}
+sgm-nets: *patches
+dispnetc: {loss: l1, schedule: one-cycle}
+gc-net: {loss: l1}
+segstereo: {loss: l1, schedule: one-cycle}
+ga-net: {crop_wh: [576, 240]}
+hsmnet: {crop_wh: [768, 576]}
+edgestereo: {loss: l1, schedule: one-cycle}
