@@ -13,6 +13,7 @@ from toolkit.positioning.tracking.track import Sighting, Track
 SLACK_PX, ADRIFT_PX = 3.0, 12.0  # beyond the limb's half-width; the latter for a track that is not in sight
 LEAST_SHARE = 0.35  # of the shorter of the two
 SAME_DEPTH = 0.05
+DUPLICATE = 0.5  # of a limb's length
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,11 @@ def associate(
         if track not in pairs and all(sighting is not taken for taken, _ in pairs.values()):
             pairs[track] = sighting, shared
     return pairs
+
+
+def is_part_of(limb: Sighting | Strand, others: Sequence[Strand]) -> bool:
+    shared = (overlap(limb, other) for other in others)
+    return any(both.level and both.length_px > DUPLICATE * limb.curve.seen_px for both in shared)
 
 
 @kernel

@@ -60,6 +60,11 @@ class Track:
         self._diameter_mm = sighting.branch.diameter_mm
         self.adopt(sighting, view)
 
+    @property
+    def measured(self) -> bool:
+        """Whether it had a distance when last asked."""
+        return self._status is Status.OK and self.support >= 0
+
     def adopt(self, sighting: Sighting, view: View) -> None:
         """Takes the sighting's limb in place of its own."""
         if self.cut:

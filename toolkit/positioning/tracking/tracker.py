@@ -10,9 +10,9 @@ from toolkit.camera.pair import StereoPair, prepare_pair, rectify_pair
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.scene import within_reach
-from toolkit.positioning.tracking.association import associate, overlap
+from toolkit.positioning.tracking.association import associate, is_part_of
 from toolkit.positioning.tracking.motion import Motion, Odometer
-from toolkit.positioning.tracking.strand import Strand, View
+from toolkit.positioning.tracking.strand import View
 from toolkit.positioning.tracking.track import Sighting, Track
 
 SOONEST_S, LATEST_S = 0.19, 0.59  # between searches: the wait grows while they bring nothing new
@@ -21,7 +21,7 @@ MAX_TRAVEL = 0.15  # of the image's width: how far a corner of the view may move
 MIN_KEPT = 0.6  # of the branches that the last search left measured
 MEMORY_S = 3.0  # for which a lost branch can get its id back
 MAX_SUPPORT = 4
-WHOLE, DUPLICATE = 0.7, 0.5  # shares of a limb's length
+WHOLE = 0.7  # of a track's length
 
 
 class Tracker:
@@ -102,11 +102,11 @@ class Tracker:
                 track.keep(None, view)
         matched = [track.limb for track in pairs if track.limb.found]
         self._tracks = [
-            track for track in self._tracks if track in pairs or not _is_part_of(track.limb, matched)
+            track for track in self._tracks if track in pairs or not is_part_of(track.limb, matched)
         ]
         taken = {sighting for sighting, _ in pairs.values()}
         new = [
-            sighting for sighting in sightings if sighting not in taken and not _is_part_of(sighting, matched)
+            sighting for sighting in sightings if sighting not in taken and not is_part_of(sighting, matched)
         ]
         self._tracks += [Track(next(self._ids), sighting, view, self._time_s) for sighting in new]
         self._wait_s = PATIENCE * SOONEST_S if new else min(PATIENCE * self._wait_s, LATEST_S)
@@ -135,7 +135,7 @@ class Tracker:
 
 def _confirm(track: Track, sighting: Sighting, level: bool, view: View) -> None:
     """A whole sighting replaces the track's limb. A fragment does so once the track has no support."""
-    trusted = track.limb.found and track.support > 0 and not track.doubted
+    trusted = track.limb.found and track.measured and track.support > 0
     whole = sighting.curve.seen_px > WHOLE * track.limb.curve.seen_px and track.reaches_cut(sighting)
     if trusted and not level:
         track.doubted = True
@@ -145,7 +145,3 @@ def _confirm(track: Track, sighting: Sighting, level: bool, view: View) -> None:
         track.support = min(max(track.support, 0) + 1, MAX_SUPPORT)
         track.doubted |= not level
         track.adopt(sighting, view)
-
-
-def _is_part_of(limb: Sighting | Strand, others: list[Strand]) -> bool:
-    return any(overlap(limb, other).length_px > DUPLICATE * limb.curve.seen_px for other in others)
