@@ -70,6 +70,27 @@ WRITERS = {
     "stream": Writer(
         "stream film.avi --calib rig.json --seg run --count 3 --record new.mp4", varies=("new.mp4",)
     ),
+    "train stereo": Writer(
+        "train stereo --model mobilestereonet-2d --from-scratch --dataset set --supervision self --epochs 3 "
+        "--max-disparity 32 --set crop_wh=[64,32] --out new",
+        varies=("new/*",),
+        adds=True,
+        slow=True,
+    ),
+    "stream, to a viewer": Writer(
+        "stream film.avi --calib rig.json --seg run --count 3 --view-file new.rrd",
+        varies=("new.rrd",),
+        slow=True,
+    ),
+    "evaluate flights": Writer(
+        "evaluate flights --count 1 --frames 2 --resolution vga --seg run --out new",
+        varies=("new/*",),
+        slow=True,
+    ),
+    "export": Writer("export run --dataset set --out new.onnx", slow=True),
+    "train joint": Writer(
+        "train joint --dataset set --epochs 2 --out new", varies=("new/*",), adds=True, slow=True
+    ),
     "train seg": Writer(
         "train seg --dataset set --epochs 3 --out new", varies=("new/*",), adds=True, slow=True
     ),

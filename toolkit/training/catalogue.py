@@ -48,7 +48,9 @@ def list_models() -> list[Entry]:
         facts = (model.name, "seg", model.million_parameters, family.licence, family.weights_source)
         entries.append(Entry(*facts, runs_here=family is RIDGE or not fix, trains_here=not fix, fix=fix))
     entries += [
-        Entry(name, "stereo", None, _OURS, None, True, None, None) for name in MATCHERS if name != _JOINT
+        Entry(name, "stereo", None, _OURS, None, True, None, None)
+        for name in MATCHERS
+        if name not in (_JOINT, *NETWORKS)
     ]
     fix = _obstacle([require_loop])
 
@@ -56,10 +58,9 @@ def list_models() -> list[Entry]:
         return Entry(name, task, millions, licence, weights, weights == _SHIPPED or not fix, not fix, fix)
 
     for name, spec in NETWORKS.items():
-        entries.append(
-            network(name, "stereo", round(spec.parameters / 1e6, 2), spec.licence, spec.weights_url)
-        )
-    entries.append(network(_JOINT, "joint", None, _OURS, _SHIPPED))
+        weights = _SHIPPED if name in MATCHERS else spec.weights_url
+        entries.append(network(name, "stereo", round(spec.parameters / 1e6, 2), spec.licence, weights))
+    entries.append(network(_JOINT, "joint", 0.39, _OURS, _SHIPPED))
     for name, shape in wood.MODELS.items():
         weights = _SHIPPED if name == wood.DEFAULT_MODEL else None
         entries.append(network(name, "wood", shape.million_parameters, _OURS, weights))

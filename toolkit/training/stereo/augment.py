@@ -46,6 +46,19 @@ def random_crop(example: Example, size_wh: tuple[int, int], rng: Generator, augm
     return example.changed(warp, scale[0])
 
 
+def shifted(example: Example, shift_px: int) -> Example:
+    """With this much more disparity everywhere, so that a network must match and cannot guess by looks."""
+    columns = np.arange(example.size_wh[0])
+    steps = {"right": shift_px, "outer": -shift_px}
+
+    def shift(name: str, layer: Array) -> Array:
+        if name in steps:
+            return layer.take(columns + steps[name], axis=1, mode="clip")
+        return layer + shift_px if name == "disparity_px" else layer
+
+    return example.changed(shift)
+
+
 def fixed_window(example: Example, size_wh: tuple[int, int]) -> Example:
     """The same window every time, about a branch if there is one. A smaller pair stays whole."""
     room = np.subtract(example.size_wh, size_wh).clip(0)

@@ -54,6 +54,12 @@ class Example:
             layers["disparity_px"] = layers["disparity_px"] * np.float32(stretch)
         return replace(self, **layers)
 
+    def within(self, limit_px: float) -> Example:
+        """Without the labels that are not above 0 and below this."""
+        if (label_px := self.disparity_px) is None:
+            return self
+        return replace(self, disparity_px=np.where((label_px > 0) & (label_px < limit_px), label_px, np.nan))
+
     def shrunk(self, long_side_px: int | None) -> Example:
         """No larger than this. Maps are sampled, since a mean of two surfaces lies on neither."""
         scale = (long_side_px or np.inf) / max(self.size_wh)

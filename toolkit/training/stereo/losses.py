@@ -4,16 +4,28 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from toolkit.stereo.networks.warping import visible, warp, weighted_mean
+
 _SSIM_SHARE = 0.85
 _NERF_PHOTOMETRIC = 0.1
 _SMOOTHNESS = 0.01
+_NEAR_REACH_PX, _NEAR_STEP_PX = 8, 4.0
 _PYRAMID = (1, 2, 4, 8)
 
 
-def label_loss(found_px: Tensor, label_px: Tensor, smooth: bool) -> Tensor:
-    """The mean L1 or smooth L1 error over the pixels whose label is not NaN."""
+def label_loss(found_px: Tensor, label_px: Tensor, smooth: bool, near_weight: float = 1.0) -> Tensor:
+    """The mean L1 or smooth L1 error over the pixels whose label is not NaN.
+
+    Those that stand well in front of something close by, as a thin branch does, count `near_weight` times.
+    """
     error = functional.smooth_l1_loss(found_px, label_px.nan_to_num(), reduction="none", beta=float(smooth))
-    return _mean(error, label_px.isfinite())
+    weights = label_px.isfinite().float()
+    if near_weight != 1:
+        behind_px = -label_px.nan_to_num(torch.inf)
+        for window in (1, 2 * _NEAR_REACH_PX + 1), (2 * _NEAR_REACH_PX + 1, 1):
+            behind_px = functional.max_pool2d(behind_px, window, 1, (window[0] // 2, window[1] // 2))
+        weights = torch.where(label_px + behind_px > _NEAR_STEP_PX, near_weight, weights)
+    return weighted_mean(error, weights)
 
 
 def nerf_losses(
@@ -33,7 +45,8 @@ def nerf_losses(
     warped = better_side(warp(outer, -found_px), warp(right, found_px))
     return {
         "label": (trust * (found_px - label_px.nan_to_num()).abs()).mean(),
-        "triplet": _NERF_PHOTOMETRIC * _mean((1 - trust) * warped, warped < better_side(outer, right)),
+        "triplet": _NERF_PHOTOMETRIC
+        * weighted_mean((1 - trust) * warped, warped < better_side(outer, right)),
     }
 
 
@@ -47,31 +60,15 @@ def self_losses(found_px: Tensor, left: Tensor, right: Tensor) -> dict[str, Tens
     for step in (step for step in _PYRAMID if step == 1 or 4 * step <= min(found_px.shape[1:])):
         warped = warp(_blurred(right, step), found_px)
         target, warped = (functional.avg_pool2d(view, step) for view in (_blurred(left, step), warped))
-        errors.append(_mean(photometric(target, warped, 3), functional.avg_pool2d(seen.float(), step)))
+        errors.append(
+            weighted_mean(photometric(target, warped, 3), functional.avg_pool2d(seen.float(), step))
+        )
     return {"photometric": torch.stack(errors).mean(), "smoothness": _SMOOTHNESS * _roughness(found_px, left)}
 
 
 def exposed_like(view: Tensor, other: Tensor) -> Tensor:
     """`view` with the mean colour of `other`: two cameras never expose quite alike."""
     return view * (other.mean((2, 3), keepdim=True) + 0.01) / (view.mean((2, 3), keepdim=True) + 0.01)
-
-
-def warp(view: Tensor, disparity_px: Tensor) -> Tensor:
-    """`view` sampled at x - disparity along each row. Beyond the frame, its edge repeats."""
-    width = view.shape[-1]
-    x = _matches(disparity_px).clamp(0, width - 1)[:, None]
-    before = x.detach().nan_to_num().long().expand_as(view)
-    return torch.lerp(view.gather(3, before), view.gather(3, (before + 1).clamp(max=width - 1)), x - before)
-
-
-def visible(disparity_px: Tensor) -> Tensor:
-    """Where the right view shows the left one's pixel, if this map is true.
-
-    A pixel is hidden when any pixel to its right lands on or to the left of its own match.
-    """
-    x = _matches(disparity_px.detach())
-    leftmost = functional.pad(x[..., 1:], (0, 1), value=torch.inf).flip(-1).cummin(-1).values.flip(-1)
-    return (x >= 0) & (x < leftmost)
 
 
 def photometric(first: Tensor, second: Tensor, window_px: int) -> Tensor:
@@ -82,10 +79,6 @@ def photometric(first: Tensor, second: Tensor, window_px: int) -> Tensor:
     ssim = (2 * means + 1e-4) * (2 * (product - means) + 9e-4)
     ssim = ssim / ((mean_squares + 1e-4) * (squares - mean_squares + 9e-4))
     return torch.lerp((first - second).abs(), ((1 - ssim) / 2).clamp(0, 1), _SSIM_SHARE).mean(1)
-
-
-def _matches(disparity_px: Tensor) -> Tensor:
-    return torch.arange(disparity_px.shape[-1], device=disparity_px.device) - disparity_px
 
 
 def _box(values: Tensor, side_px: int) -> Tensor:
@@ -103,7 +96,3 @@ def _roughness(disparity_px: Tensor, view: Tensor) -> Tensor:
         for axis in (-1, -2)
     )
     return torch.stack([step.mean() for step in steps]).sum()
-
-
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
-    return (values * weights).sum() / weights.sum().clamp(min=1)

@@ -16,6 +16,7 @@ from toolkit.base.images import colour_map
 from toolkit.stereo.metrics import DisparityErrors, disparity_errors
 from toolkit.stereo.networks.base import StereoNetwork
 from toolkit.stereo.networks.spec import WEIGHTS_NAME
+from toolkit.stereo.networks.warping import warp
 from toolkit.stereo.networks.weights import save_weights
 from toolkit.stereo.pictures import colour_limits, scaled_picture
 from toolkit.training.job import Job
@@ -101,7 +102,7 @@ class StereoModule(TrainingModule):
             self._show(f"pair {index}", batch, found_px)
         if self.options.supervision == "self":
             left, right = (batch["views"] / 255).unbind(1)
-            warped = losses.warp(losses.exposed_like(right, left), found_px)
+            warped = warp(losses.exposed_like(right, left), found_px)
             return {"photometric": losses.photometric(left, warped, 3).mean().item()}
         maps = (tensor[0].cpu().numpy() for tensor in (found_px, batch["disparity_px"], batch["classes"]))
         errors = zip(("epe_px", "branch_epe_px"), window_errors(*maps), strict=True)
@@ -131,7 +132,11 @@ class StereoModule(TrainingModule):
     def _terms(self, found_px: Tensor, batch: Item) -> dict[str, Tensor]:
         if self.options.supervision in ("truth", "distil"):
             smooth = self.options.loss == "smooth-l1"
-            return {"disparity": losses.label_loss(found_px, batch["disparity_px"], smooth)}
+            return {
+                "disparity": losses.label_loss(
+                    found_px, batch["disparity_px"], smooth, self.options.near_weight
+                )
+            }
         views = (batch["views"] / 255).unbind(1)
         if self.options.supervision == "self":
             return losses.self_losses(found_px, *views)

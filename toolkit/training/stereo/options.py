@@ -36,6 +36,7 @@ class StereoOptions(BaseModel):
     crop_wh: tuple[Side, Side] = (512, 256)
     crops: int = Field(1, ge=1, le=100_000, description="Of each pair, in each epoch.")
     augment: bool = True
+    shift_px: int = Field(0, ge=0, le=512, description="The most that is added to, or taken from, disparity.")
     window_wh: tuple[Side, Side] = Field((512, 256), description="Of each validation and test pair.")
     held_out: int = Field(32, ge=1, description="The most pairs that validation and the test each score.")
 
@@ -46,6 +47,7 @@ class StereoOptions(BaseModel):
 
     loss: Literal["smooth-l1", "l1"] = "smooth-l1"
     loss_weights: list[Annotated[float, Field(ge=0)]] | None = Field(None, description="Of each output.")
+    near_weight: float = Field(1.0, gt=0, description="Of labels that stand in front of their surroundings.")
     learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.0, ge=0)
     gradient_clip: float | None = Field(None, gt=0)

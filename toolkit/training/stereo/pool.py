@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.stereo.plausible import check_disparity
 from toolkit.datasets.stereo.sample import StereoSample
-from toolkit.training.stereo.augment import disturbed, fixed_window, random_crop
+from toolkit.training.stereo.augment import disturbed, fixed_window, random_crop, shifted
 from toolkit.training.stereo.example import NO_CLASS, Example, Readers
 from toolkit.training.stereo.options import StereoOptions
 
@@ -70,22 +70,29 @@ class Pool:
     def _valid(self, example: Example, index: int) -> Example | None:
         label_px = example.disparity_px
         assert label_px is not None
-        known = np.isfinite(label_px) & (label_px != 0)
+        label_px = np.where(label_px == 0, np.nan, label_px)
         if self.check and index not in self._checked:
             try:
-                check_disparity(
-                    StereoSample(example.name, example.left, example.right, np.where(known, label_px, np.nan))
-                )
+                _check(StereoSample(example.name, example.left, example.right, label_px))
             except ToolkitError:
                 self._implausible += 1
                 if self._implausible > len(self) // _ODD_ONE_IN:
                     raise
                 return None
             self._checked.add(index)
-        valid = known & (label_px > 0) & (label_px < self.limit_px)
-        self._known_pixels += np.count_nonzero(known)
-        self._valid_pixels += np.count_nonzero(valid)
-        return replace(example, disparity_px=np.where(valid, label_px, np.nan)) if valid.any() else None
+        valid = int(np.count_nonzero((label_px > 0) & (label_px < self.limit_px)))
+        self._known_pixels += int(np.count_nonzero(np.isfinite(label_px)))
+        self._valid_pixels += valid
+        return example.within(self.limit_px) if valid else None
+
+
+def _check(sample: StereoSample) -> None:
+    if check_disparity(sample) is False:
+        raise ToolkitError(
+            f"{sample.name}: the true disparity has an implausible scale or sign: the views do not match "
+            "along it. Check that it is the left view's, in pixels and not depth. If it is, give "
+            "--set check_labels=false."
+        )
 
 
 class Crops(Dataset[Item]):
@@ -102,7 +109,9 @@ class Crops(Dataset[Item]):
         example, skipped = self.pool.take(index % len(self.pool))
         if options.overfit:
             return _item(fixed_window(example, options.crop_wh), skipped)
-        crop = random_crop(example, options.crop_wh, rng, options.augment)
+        if options.shift_px:
+            example = shifted(example, int(rng.integers(-options.shift_px, options.shift_px + 1)))
+        crop = random_crop(example, options.crop_wh, rng, options.augment).within(self.pool.limit_px)
         return _item(crop, skipped, disturbed(crop, rng) if options.augment else None)
 
 
