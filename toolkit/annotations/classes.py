@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from toolkit.annotations.labelset import LabelSet
 from toolkit.annotations.outline import BRANCH, CLASSES, TRUNK
+from toolkit.base.console import counted
 from toolkit.base.errors import ToolkitError
 
 IGNORE = "ignore"
@@ -103,7 +104,7 @@ def _renamed(labels: LabelSet, targets: ClassMap, notes: list[str], ours_only: b
     counts = _counts(labels)
     for name, count in counts.items():
         if targets.get(name) == IGNORE:
-            outlines = f"{count} outline{'s' * (count != 1)}"
+            outlines = counted(count, "outline")
             notes.append(f"class '{name}', {outlines}: left out; --map NAME=branch keeps a class")
     if targets.get(NO_CLASS) == BRANCH and set(counts) == {NO_CLASS}:
         notes.append("No region has a class, so all are read as branches")

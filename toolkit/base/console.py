@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return text.encode(errors="replace").decode().translate(_CONTROLS)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 pair" and "2 pairs"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def say(text: str) -> None:
     print(printable(text), flush=True)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, say, track
+from toolkit.base.console import note, print_json, say, track
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.convert import ImagesOption, MaskValuesOption, SizeOption, parse_size
 from toolkit.cli.options import DatasetOption, JsonOption, MapOption, SegOption
@@ -54,10 +54,12 @@ class Views(StrEnum):
 def serve(
     dataset: DatasetOption = None,
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, metavar="N", help="By default 8080, or a free one.")
+        int | None,
+        typer.Option(min=1, max=65535, metavar="N", help="On 127.0.0.1.  [default: 8080, or a free one]"),
     ] = None,
     url: UrlOption = None,
     token: TokenOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Run Label Studio on this computer until Ctrl-C, with a project for the data set."""
     from toolkit.annotations.labelstudio import server
@@ -69,13 +71,13 @@ def serve(
     require("label_studio_sdk", "annotate")
     store = Dataset.create(dataset or defaults.DATASET)
     if url is not None:
-        say(f"Project:  {open_project(store, _connect(url, token)).url}")
+        _show_login(as_json, project=open_project(store, _connect(url, token)).url)
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with server.serve(port) as (local, process):
-            say(f"Project:  {open_project(store, Server(local.url, local.token)).url}")
-            say(f"Email:    {local.username}\nPassword: {local.password}")
+            project = open_project(store, Server(local.url, local.token)).url
+            _show_login(as_json, project=project, email=local.username, password=local.password)
             if process is None:
                 note(f"The server was running already, as process {local.pid}.")
                 return
@@ -84,6 +86,13 @@ def serve(
                 raise server.failure("stopped")
     except KeyboardInterrupt:
         note("Label Studio has stopped. Its work is kept for the next `bt annotate serve`.")
+
+
+def _show_login(as_json: bool, **login: str) -> None:
+    if as_json:
+        print_json(login)
+    else:
+        say("\n".join(f"{name.capitalize() + ':':10}{value}" for name, value in login.items()))
 
 
 @app.command()

@@ -24,7 +24,7 @@ def calibrate(
     calib: CalibOption = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.json", help="A new file.  [default: beside --calib, or in the data set]"),
+        typer.Option(metavar="FILE", help="A new .json file.  [default: beside --calib, or in the data set]"),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,7 +45,7 @@ def calibrate(
         print_json({"calibration": out, "drift": correction.rig.drift, **report})
     else:
         _print(correction)
-        say(f"Saved {out}. Use it with --calib {out}")
+        say(f"Wrote {out}. Use it with: bt locate LEFT RIGHT --calib {out}")
 
 
 def _free_name(original: Path) -> Path:
@@ -85,4 +85,4 @@ def _print(correction: "Correction") -> None:
         figures = (score.misalignment_px, score.bias_mm, score.median_error_mm, score.p95_error_mm)
         cells = [None if figure is None else f"{figure:.2f}" for figure in figures]
         rows.append([name, cells[0], f"{score.measured} of {score.references}", *cells[1:]])
-    table(["", "rows off, px", "measured", "median bias, mm", "median error, mm", "95th, mm"], rows)
+    table(["", "rows off px", "measured", "bias mm", "median mm", "95% mm"], rows)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, print_json, say
+from toolkit.base.console import counted, note, print_json, say
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, RectifiedOption, SeedOption
+from toolkit.cli.source_options import DistanceOption, ExposureOption, GroupOption, ResolutionOption
 
 if TYPE_CHECKING:
     from toolkit.camera.sources.source import FrameSource, SourceSettings
@@ -20,9 +21,7 @@ app = typer.Typer()
 
 @app.command()
 def capture(
-    distance: Annotated[
-        float | None, typer.Option(metavar="M", help="The set distance to the branch, in metres.")
-    ] = None,
+    distance: DistanceOption = None,
     dataset: DatasetOption = None,
     source: Annotated[
         str | None,
@@ -34,10 +33,7 @@ def capture(
     ] = None,
     calib: CalibOption = None,
     rectified: RectifiedOption = False,
-    resolution: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="2k, 1080p, 720p or vga.  [default: 1080p, or a recording's own]"),
-    ] = None,
+    resolution: ResolutionOption = None,
     count: Annotated[
         int | None, typer.Option(metavar="N", help="Take N good shots, without waiting for keys.")
     ] = None,
@@ -47,20 +43,16 @@ def capture(
     ] = None,
     place: Annotated[str | None, typer.Option(metavar="TEXT", help="A tag, such as 'block 4'.")] = None,
     lighting: Annotated[str | None, typer.Option(metavar="TEXT", help="A tag, such as 'overcast'.")] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Pairs of one group, say one tree, share a split.")
-    ] = None,
+    group: GroupOption = None,
     allow: Annotated[
         list[str] | None,
         typer.Option(
             metavar="CHECKS",
-            help="Keep shots despite blur, clipping, tint, alignment, duplicate, distance or all.",
+            help="Keep shots despite blur, clipping, tint, alignment, duplicate, distance or all. "
+            "Repeatable.",
         ),
     ] = None,
-    exposure: Annotated[
-        int | None,
-        typer.Option(min=0, max=100, metavar="PERCENT", help="A fixed exposure, through the ZED SDK."),
-    ] = None,
+    exposure: ExposureOption = None,
     preview: Annotated[bool, typer.Option(help="Show a live window where there is a screen.")] = True,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
@@ -122,4 +114,4 @@ def _summarise(session: "Session", folder: Path, as_json: bool) -> None:
         print_json({"dataset": folder, "pairs": names, **dropped})
     else:
         counts = ", ".join(f"{kind.replace('_', '-')} {number}" for kind, number in dropped.items())
-        say(f"Added {len(names)} pair{'s' * (len(names) != 1)} to {folder} (frames: {counts}).")
+        say(f"Added {counted(len(names), 'pair')} to {folder} (frames: {counts}).")

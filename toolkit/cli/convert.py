@@ -46,7 +46,7 @@ def parse_size(text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
     if not (match := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX*,]\s*([1-9]\d{0,4})\s*", text)):
-        raise ToolkitError(f"--size {text} is not understood: write width and height as in 1920x1080.")
+        raise ToolkitError(f"--size {text} is not understood: write WIDTHxHEIGHT, such as 1920x1080.")
     return int(match[1]), int(match[2])
 
 

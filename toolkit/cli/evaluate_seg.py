@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from toolkit.base import defaults
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
+from toolkit.cli.convert import ImagesOption
+from toolkit.cli.evaluate_options import CountOption, split_option
 from toolkit.cli.options import JsonOption, MapOption
 from toolkit.segmentation.models import DEFAULT_MODEL
 
@@ -17,7 +20,11 @@ if TYPE_CHECKING:
 def evaluate_seg(
     dataset: Annotated[
         Path | None,
-        typer.Option("--dataset", metavar="PATH", help="A data set, a COCO file, or any other label export."),
+        typer.Option(
+            "--dataset",
+            metavar="PATH",
+            help=f"A data set, a COCO file, or any other label export.  [default: {defaults.DATASET}]",
+        ),
     ] = None,
     segs: Annotated[
         list[str] | None,
@@ -28,13 +35,9 @@ def evaluate_seg(
             "[default: the shipped model and the data set's finished runs]",
         ),
     ] = None,
-    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Where an export's images are.")] = None,
-    split: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="train, val, test or all.  [default: test; all of an export without one]"
-        ),
-    ] = None,
+    images: ImagesOption = None,
+    split: Annotated[str | None, split_option("test; all of an export without one")] = None,
+    count: CountOption = None,
     class_map: MapOption = None,
     grids: Annotated[
         list[int] | None,
@@ -52,7 +55,9 @@ def evaluate_seg(
     as_json: JsonOption = False,
 ) -> None:
     """Score segmentors with pycocotools at full resolution."""
+    from toolkit.base.arrays import spread
     from toolkit.datasets.embedded import resolve_dataset
+    from toolkit.datasets.splits import splits_named
     from toolkit.datasets.store import Dataset
     from toolkit.evaluation.seg_table import score_grid, score_models, show_table, write_table
     from toolkit.training.runs import finished_runs
@@ -61,11 +66,12 @@ def evaluate_seg(
     if dataset is None or Dataset.exists(dataset):
         if images or class_map:
             raise ToolkitError("--images and --map are for a label export: give its file with --dataset.")
-        store = resolve_dataset(dataset, ("train", "val", "test") if split == "all" else (split or "test",))
+        store = resolve_dataset(dataset, splits_named(split or "test"))
         labelset = store.labelled_images(None if split == "all" else split or "test")
         runs = [str(run.folder) for run in finished_runs(store)]
     else:
         labelset = _read_export(dataset, images, split, class_map)
+    labelset.images = spread(labelset.images, count)
     if not any(image.outlines for image in labelset.images):
         raise ToolkitError(
             f"{dataset or 'The data set'} has no outlines in the split '{split or 'test'}': "
@@ -76,6 +82,7 @@ def evaluate_seg(
     show_table(rows, as_json)
     if out:
         write_table(out, rows)
+        note(f"Wrote the table in {out}")
     if failed := sum(row.error is not None for row in rows):
         raise ToolkitError(f"{failed} of {len(rows)} models could not be scored.")
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, print_json, say, table
+from toolkit.base.console import counted, note, print_json, say, table
 from toolkit.base.errors import ToolkitError
+from toolkit.cli.evaluate_options import CountOption, IntervalSeedOption, ProtocolOption, split_option
 from toolkit.cli.options import JsonOption
 
 _ERRORS = {"rmse_px": "RMSE px", "epe_px": "EPE px", "bad1": "bad-1", "bad2": "bad-2", "bad3": "bad-3"}
@@ -54,26 +55,22 @@ def evaluate_stereo(
             help="A relative map beside stereo: midas, depth-anything, a hub name or a folder. Repeatable.",
         ),
     ] = None,
-    protocol: Annotated[Path | None, typer.Option(metavar="FILE", help="What to compare, as YAML.")] = None,
-    split: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="train, val, test or all.  [default: test; all of a public set that no run learnt from]",
-        ),
-    ] = None,
-    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this many pairs a set.")] = None,
+    protocol: ProtocolOption = None,
+    split: Annotated[str | None, split_option("test; all of a public set that no run learnt from")] = None,
+    count: CountOption = None,
     max_disparity: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help="The largest disparity.  [default: from the rig, or 1/4 of the width]"
+            min=1, metavar="PX", help="The largest disparity.  [default: from the rig, or 1/4 of the width]"
         ),
     ] = None,
     disparity_scale: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Divides the true maps' values.  [default: the layout's own]"),
+        typer.Option(
+            metavar="N", help="What stored true disparities are divided by.  [default: the layout's own]"
+        ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Of the confidence intervals.")] = None,
+    seed: IntervalSeedOption = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="For the report.  [default: runs/evaluate/stereo-<data set>]"),
@@ -99,7 +96,7 @@ def evaluate_stereo(
         "seed": seed,
     }
     given = {name: value for name, value in options.items() if value is not None}
-    chosen = validate(base.model_dump() | given, StereoProtocol, "An option")
+    chosen = validate(base.model_dump() | given, StereoProtocol, "The command")
     names = [protocol.stem] if protocol else [Path(source).resolve().name for source in datasets or ()]
     out = out or defaults.RUNS / "evaluate" / "-".join(["stereo", *names[:3]])
     results = run.evaluate_stereo(chosen, out)
@@ -121,7 +118,7 @@ def evaluate_stereo(
 
 def _show(data: dict[str, Any]) -> None:
     pairs, kind = data["pairs"], "simulated " * bool(data["simulated_pairs"])
-    say(f"{data['name']}: {pairs} {kind}pair{'s' * (pairs != 1)}, split: {data['split']}.\n")
+    say(f"{data['name']}: {counted(pairs, kind + 'pair')}, split: {data['split']}.\n")
     for title, columns in _TABLES.items():
         lines = [line for line in data["matchers"] if line[next(iter(columns))] is not None]
         if lines:

@@ -4,11 +4,19 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
+from toolkit.base.errors import ToolkitError
 from toolkit.datasets.records import SPLITS, Split, SplitRule
 from toolkit.datasets.similar import near_duplicates
 from toolkit.datasets.stored_pair import StoredPair
 
 Burst = list[StoredPair]
+
+
+def splits_named(name: str) -> tuple[Split, ...]:
+    """The splits that a --split stands for."""
+    if named := tuple(split for split in SPLITS if name in (split, "all")):
+        return named
+    raise ToolkitError(f"There is no split {name!r}: choose from {', '.join(SPLITS)} and all.")
 
 
 def choose_splits(pairs: Sequence[StoredPair], rule: SplitRule) -> dict[str, Split]:

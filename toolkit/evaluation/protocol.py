@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from toolkit.base import defaults
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.records import SPLITS
+from toolkit.datasets.splits import splits_named
 from toolkit.positioning.settings import FusionSettings, Sampling
 from toolkit.stereo.matcher import DEFAULT_MATCHER, Matcher, build_matcher
 from toolkit.stereo.sgbm import with_preprocessing
@@ -94,7 +94,7 @@ class Protocol(Strict):
 
     @property
     def splits(self) -> tuple[str, ...]:
-        return SPLITS if self.split == "all" else (self.split,)
+        return splits_named(self.split)
 
     def only(self, methods: list[str]) -> "Protocol":
         """The protocol with just these of its methods."""

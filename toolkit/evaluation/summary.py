@@ -1,13 +1,13 @@
 """Statistics over branches, for each pipeline and set distance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, median
 from toolkit.evaluation.branch_errors import Row
 
 CLOSE_MM = 10.0
@@ -53,7 +53,7 @@ def summarise(rows: Sequence[Row], costs: Sequence[Cost], seed: int) -> list[dic
         | _distance_errors(group, seed)
         | _without_references(group)
         | _pose_errors(group)
-        | {"cpu_s": _median(c.cpu_s for c in spent), "wall_s": _median(c.wall_s for c in spent)}
+        | {"cpu_s": median(c.cpu_s for c in spent), "wall_s": median(c.wall_s for c in spent)}
         for (pipeline, distance_m), (group, spent) in sorted(
             groups.items(), key=lambda item: (order.index(item[0][0]), item[0][1] or 0)
         )
@@ -104,19 +104,19 @@ def _without_references(rows: list[Row]) -> dict[str, Any]:
     gaps_mm = [1000 * (found - stated) for found, stated in measured if stated]
     values = np.array(gaps_mm or [1000 * found for found, _ in measured])
     spread = _MAD_TO_SIGMA * float(np.median(np.abs(values - np.median(values)))) if len(values) > 1 else None
-    return {"gap_to_set_distance_mm": _median(gaps_mm), "spread_mm": spread}
+    return {"gap_to_set_distance_mm": median(gaps_mm), "spread_mm": spread}
 
 
 def _pose_errors(rows: list[Row]) -> dict[str, Any]:
     judged = [row.false_cut for row in rows if row.false_cut is not None]
     return {
-        "axis_error_mm": _median(row.axis_error_mm for row in rows),
-        "diameter_error_mm": _median(r.diameter_error_mm and abs(r.diameter_error_mm) for r in rows),
+        "axis_error_mm": median(row.axis_error_mm for row in rows),
+        "diameter_error_mm": median(r.diameter_error_mm and abs(r.diameter_error_mm) for r in rows),
         "true_cuts": sum(row.has_true_cut for row in rows),
         "cuts_found": sum(row.cut_error_mm is not None for row in rows),
         "false_cuts": sum(judged) if judged else None,
-        "cut_error_mm": _median(row.cut_error_mm for row in rows),
-        "cut_angle_deg": _median(row.cut_angle_deg for row in rows),
+        "cut_error_mm": median(row.cut_error_mm for row in rows),
+        "cut_angle_deg": median(row.cut_angle_deg for row in rows),
     }
 
 
@@ -155,8 +155,3 @@ def wilson(hits: int, count: int) -> tuple[float | None, ...]:
     middle = (hits + _Z**2 / 2) / (count + _Z**2)
     reach = _Z * float(np.sqrt(hits * (count - hits) / count + _Z**2 / 4)) / (count + _Z**2)
     return hits / count, max(middle - reach, 0.0), min(middle + reach, 1.0)
-
-
-def _median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.median(known)) if known else None

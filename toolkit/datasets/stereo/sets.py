@@ -13,6 +13,7 @@ from toolkit.base import defaults
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.embedded import embedded_path, resolve_dataset
 from toolkit.datasets.records import SPLITS, Split, SplitRule
+from toolkit.datasets.splits import splits_named
 from toolkit.datasets.stereo.entries import Entry, FileEntry, StoredEntry
 from toolkit.datasets.stereo.layouts import find_entries
 from toolkit.datasets.stereo.sample import StereoSample
@@ -88,9 +89,7 @@ def open_stereo_set(
     `source` is a folder, a name in `PUBLIC_SETS`, "simulated", or None for the default data set.
     `disparity_scale` divides the stored values of a folder's maps, in place of the layout's own scale.
     """
-    if split not in (*SPLITS, "all"):
-        raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)} and all.")
-    return open_whole_set(source, SPLITS if split == "all" else (split,), disparity_scale).of_split(split)
+    return open_whole_set(source, splits_named(split), disparity_scale).of_split(split)
 
 
 def open_whole_set(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from toolkit.base import defaults
+from toolkit.base.arrays import spread
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.records import SPLITS
+from toolkit.datasets.splits import splits_named
 from toolkit.datasets.stereo.entries import FileEntry
 from toolkit.datasets.stereo.sets import StereoSet, open_whole_set
 from toolkit.evaluation import outputs
@@ -43,7 +44,7 @@ class Course:
 
 
 def open_sets(protocol: StereoProtocol) -> dict[str, StereoSet]:
-    needed = SPLITS if protocol.split == "all" else (protocol.split or "test",)
+    needed = splits_named(protocol.split or "test")
     sets: dict[str, StereoSet] = {}
     sources: Sequence[str | None] = protocol.datasets or [None]
     for source in sources:
@@ -94,18 +95,17 @@ def choose_course(name: str, whole: StereoSet, protocol: StereoProtocol, field: 
     scored = pairs.subset([index for index, entry in enumerate(pairs.entries) if entry.has_truth])
     without_truth, pairs = len(pairs) - len(scored), scored or pairs
     if protocol.count:
-        pairs = pairs.subset(spread(pairs, protocol.count))
+        pairs = pairs.subset(spread_pairs(pairs, protocol.count))
     seen_by = trained if set(pairs.splits) != {"test"} else []
     return Course(name, pairs, split, fingerprint, seen_by, without_truth)
 
 
-def spread(pairs: StereoSet, count: int) -> list[int]:
+def spread_pairs(pairs: StereoSet, count: int) -> list[int]:
     """Up to `count` indices that cover the set distances, or else the length of the set."""
     distances_m = [entry.set_distance_m for entry in pairs.entries]
     if any(distances_m):
         return outputs.spread_over_distances(distances_m, count)
-    count = min(count, len(pairs))
-    return [index * len(pairs) // count for index in range(count)]
+    return spread(range(len(pairs)), count)
 
 
 def _default_split(whole: StereoSet, trained_on: bool) -> str:

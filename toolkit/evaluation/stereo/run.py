@@ -14,7 +14,7 @@ from toolkit.evaluation.machine import describe_machine
 from toolkit.evaluation.outputs import BRANCHES, REPORT, RESULTS, SUMMARY
 from toolkit.evaluation.report.template import render
 from toolkit.evaluation.stereo import maps
-from toolkit.evaluation.stereo.field import Course, choose_course, load_field, open_sets, spread
+from toolkit.evaluation.stereo.field import Course, choose_course, load_field, open_sets, spread_pairs
 from toolkit.evaluation.stereo.measure import Judge, PairScores
 from toolkit.evaluation.stereo.monocular_check import DEPTH_RANGE_M
 from toolkit.evaluation.stereo.protocol import StereoProtocol
@@ -67,7 +67,7 @@ def evaluate_stereo(protocol: StereoProtocol, out: Path) -> dict[str, Any]:
 
 
 def _score(course: Course, judge: Judge, pictures: int, progress: Path) -> list[PairScores]:
-    pictured, scores = spread(course.pairs, pictures), []
+    pictured, scores = spread_pairs(course.pairs, pictures), []
     for index, entry in enumerate(console.track(course.pairs.entries, f"Scoring {course.name}")):
         saved = progress / f"{index}.json"
         if saved.exists():

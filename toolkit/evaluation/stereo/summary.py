@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from toolkit.base.arrays import median
 from toolkit.evaluation.stereo.measure import Attempt, PairScores
 from toolkit.evaluation.summary import summarise
 from toolkit.stereo.metrics import DisparityErrors
@@ -51,12 +52,8 @@ def _line(name: str, attempts: Sequence[Attempt], seed: int) -> dict[str, Any]:
         "branches": len(rows),
         "branches_measured": distance.get("measured", 0),
         **{f"distance_{key}": distance.get(key) for key in _DISTANCE_COLUMNS},
-        "distance_unchecked_median_mm": _median([abs(e) for a in attempts for e in a.unchecked_mm]),
-        "cpu_s": _median([attempt.cpu_s for attempt in attempts]),
-        "wall_s": _median([attempt.wall_s for attempt in attempts]),
+        "distance_unchecked_median_mm": median([abs(e) for a in attempts for e in a.unchecked_mm]),
+        "cpu_s": median([attempt.cpu_s for attempt in attempts]),
+        "wall_s": median([attempt.wall_s for attempt in attempts]),
         "error": fault,
     }
-
-
-def _median(values: Sequence[float]) -> float | None:
-    return float(np.median(values)) if values else None
