@@ -75,9 +75,11 @@ def _crop(pair: Pair, random: Generator) -> Pair:
 
     # Some crops leave the range altogether, so that the network learns to say so.
     added_px = random.choice((0, random.uniform(-8, 40), random.uniform(40, 130)), p=(0.55, 0.37, 0.08))
-    slant = random.normal(0, 0.04) * (added_px > 10)
+    # The simulator has few surfaces that slope steeply away, so the right view is sheared and stretched.
+    slant = random.normal(0, (0.05, 0.15)) * (random.random() < 0.35)
+    added_px += np.abs(slant) @ CROP_WH / 2
     moved = matrix - np.array([[0, 0, added_px], [0, 0, random.normal(0, 0.12)]])
-    moved[0] -= slant * (matrix[1] - (0, 0, CROP_WH[1] / 2))
+    moved[0] -= slant @ (matrix - np.outer(CROP_WH, (0, 0, 0.5)))
     left, right = (
         cv2.warpAffine(view, where, CROP_WH, flags=cv2.INTER_CUBIC, borderValue=(PAD_VALUE,) * 3)
         for view, where in ((pair.left, matrix), (pair.right, moved))
@@ -85,8 +87,9 @@ def _crop(pair: Pair, random: Generator) -> Pair:
     disparity_px = cv2.warpAffine(
         pair.disparity_px, matrix, CROP_WH, flags=cv2.INTER_NEAREST, borderValue=np.nan
     )
-    rows_px = np.arange(CROP_WH[1])[:, None] - CROP_WH[1] / 2
-    disparity_px = (disparity_px * scale[0] + added_px + slant * rows_px).astype(np.float32)
+    columns_px, rows_px = (np.arange(side) - side / 2 for side in CROP_WH)
+    plane_px = added_px + slant[0] * columns_px + slant[1] * rows_px[:, None]
+    disparity_px = (disparity_px * scale[0] * (1 - slant[0]) + plane_px).astype(np.float32)
     return Pair(
         left, right, disparity_px, cv2.warpAffine(pair.branch, matrix, CROP_WH, flags=cv2.INTER_NEAREST)
     )
