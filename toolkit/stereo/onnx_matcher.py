@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
+import psutil
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from toolkit.base import files
@@ -36,6 +37,7 @@ class OnnxOptions(BaseModel):
         fit: how a pair gets to a fixed size: as a whole, or in tiles at full resolution.
         max_disparity_px: the network's range, in its own pixels.
         multiple, min_width_px: what a file of free size needs of an image's sides.
+        bytes_per_px: about the memory that it takes.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -45,6 +47,7 @@ class OnnxOptions(BaseModel):
     max_disparity_px: PositiveFloat | None = None
     multiple: int = Field(_MULTIPLE, ge=1, le=1024)
     min_width_px: int = Field(1, ge=1, le=8192)
+    bytes_per_px: int = Field(0, ge=0)
 
 
 class OnnxMatcher(LearnedMatcher):
@@ -71,6 +74,12 @@ class OnnxMatcher(LearnedMatcher):
         fixed_hw = self._ports[0].shape[2:]
         least_hw, multiple = (size_hw[0], max(size_hw[1], self._options.min_width_px)), self._options.multiple
         model_hw = [fixed or side + -side % multiple for fixed, side in zip(fixed_hw, least_hw, strict=True)]
+        needed_bytes = self._options.bytes_per_px * model_hw[0] * model_hw[1]
+        if needed_bytes > psutil.virtual_memory().available:
+            raise ToolkitError(
+                f"{self.source} needs about {needed_bytes / 1e9:.1f} GB for this pair, and less is free: "
+                "export it with a small --size, such as 640x384, and it works in tiles."
+            )
         stretch = 1.0
         spare_px = np.subtract(model_hw, size_hw)
         if not any(fixed_hw) or ((spare_px >= 0) & (spare_px < _MULTIPLE)).all():

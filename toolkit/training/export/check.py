@@ -46,7 +46,7 @@ def compare(session: Session, network: nn.Module, feeds: Sequence[Feed]) -> list
         if any(wanted[index].shape != got[index].shape for wanted, got in results):
             raise ToolkitError(f"The exported graph gives '{port.name}' in another shape than PyTorch does.")
         wanted, got = (np.concatenate([pair[side][index].ravel() for pair in results]) for side in (0, 1))
-        error = np.nan_to_num(np.abs(wanted - got), nan=np.finfo(np.float32).max)
+        error = np.nan_to_num(np.abs(wanted - got), nan=1e30)
         apart = np.mean(error > _ABSOLUTE + _RELATIVE * np.abs(wanted))
         mean = error.mean(dtype=float)
         differences.append(Difference(output=port.name, largest=error.max(), mean=mean, apart=apart))

@@ -68,6 +68,7 @@ def _subject(network: StereoNetwork, dataset: Path | None, size_wh: tuple[int, i
         "stereo",
         network.name,
         output="left disparity in px",
+        bytes_per_px=2 * network.working_bytes(1080, 1920) // (1080 * 1920),  # ONNX Runtime has no bands
         max_disparity_px=None if isinstance(network, RaftStereo) else network.max_disparity_px,
         **({"fit": "tile"} if size_wh else {"multiple": 1, "min_width_px": least_px}),
     )

@@ -1,6 +1,5 @@
 """Pairs with known disparity at working size, prepared once and kept on disk while training runs."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +7,11 @@ import cv2
 import numpy as np
 
 from toolkit.annotations.outline import BRANCH
-from toolkit.base import files
 from toolkit.base.arrays import Array
 from toolkit.base.planes import working_size_wh
 from toolkit.camera.rig import zed_mini
 from toolkit.datasets.simulator.shot import DISTANCE_RANGE_M, simulate
+from toolkit.training.ridge.frames import load_arrays, save_arrays
 
 _STREAM = 0x701A7  # keeps these scenes apart from ridge's and those of `bt dataset simulate`
 _LABEL_REACH_M = 4.0
@@ -40,16 +39,11 @@ class Pair:
 
     def save(self, path: Path) -> None:
         """Write the pair as one uncompressed file that `load` maps into memory."""
-        content = (self.left, self.right, self.disparity_px, self.branch)
-        record = np.dtype([(f"f{i}", part.dtype, part.shape) for i, part in enumerate(content)])
-        buffer = io.BytesIO()
-        np.save(buffer, np.array([content], record))
-        files.write_bytes(path, buffer.getvalue())
+        save_arrays(path, self.left, self.right, self.disparity_px, self.branch)
 
     @classmethod
     def load(cls, path: Path) -> "Pair":
-        record = np.asarray(np.load(path, mmap_mode="r"))
-        return cls(*(record[f"f{i}"][0] for i in range(4)))
+        return cls(*load_arrays(path))
 
 
 def simulated_pair(seed: int, split: str, number: int, long_side_px: int) -> Pair:

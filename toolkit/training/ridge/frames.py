@@ -56,14 +56,21 @@ class Frame:
 
     def save(self, path: Path) -> None:
         """Write the frame as one uncompressed file that `load` maps into memory."""
-        content = (self.image, self.cover, self.lines)
-        record = np.dtype([(f"f{i}", part.dtype, part.shape) for i, part in enumerate(content)])
-        buffer = io.BytesIO()
-        np.save(buffer, np.array([content], record))
-        files.write_bytes(path, buffer.getvalue())
+        save_arrays(path, self.image, self.cover, self.lines)
 
     @classmethod
     def load(cls, path: Path) -> "Frame":
         """The frame in a .npy file; only the pixels that are used get read."""
-        record = np.asarray(np.load(path, mmap_mode="r"))
-        return cls(record["f0"][0], record["f1"][0], record["f2"][0])
+        return cls(*load_arrays(path))
+
+
+def save_arrays(path: Path, *arrays: Array) -> None:
+    record = np.dtype([(f"f{i}", part.dtype, part.shape) for i, part in enumerate(arrays)])
+    buffer = io.BytesIO()
+    np.save(buffer, np.array([arrays], record))
+    files.write_bytes(path, buffer.getvalue())
+
+
+def load_arrays(path: Path) -> list[Array]:
+    record = np.asarray(np.load(path, mmap_mode="r"))
+    return [record[name][0] for name in record.dtype.names or ()]
