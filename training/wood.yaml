@@ -15,8 +15,8 @@ runs:
   mask-baseline:
     options: {width: 0.25, steps: 2500}
   unet:
-    options: {width: 0.25, steps: 300, window_px: 96, val_frames: 20}
+    options: {width: 0.25, steps: 500, window_px: 96, val_frames: 14}
   transunet:
-    options: {width: 0.25, steps: 300, window_px: 96, val_frames: 20}
+    options: {width: 0.25, steps: 500, window_px: 96, val_frames: 14}
   esanet:
-    options: {width: 0.25, steps: 300, window_px: 96, val_frames: 20}
+    options: {width: 0.25, steps: 500, window_px: 96, val_frames: 14}

@@ -71,7 +71,9 @@ def read_depth(path: Path, image: Array, unit_m: float | None = None, may_be_emp
             f"{path} holds whole numbers, which are hardly metres: give --depth-unit, such as mm."
         )
     scale = unit_m or (0.001 if whole else 1.0)
-    depth_m = np.where(whole & (values == 65535), 0, values.astype(np.float64) * scale)
+    depth_m = values.astype(np.float64) * scale
+    if values.dtype == np.uint16:
+        depth_m[values == 65535] = 0  # some cameras mark holes so
     checked_m = check_depth(image, depth_m, str(path))
     readings_m = depth_m[np.isfinite(depth_m) & (depth_m > 0)]
     if readings_m.size:

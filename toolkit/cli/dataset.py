@@ -77,7 +77,7 @@ def add(
     ] = False,
     depth: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="RGB-D frames' measured depth: a file or folder."),
+        typer.Option(metavar="PATH", help="The depth of RGB-D frames: a file or folder."),
     ] = None,
     wood: Annotated[
         Path | None, typer.Option(metavar="PATH", help="Their targets: the depth of the wood alone, else 0.")
@@ -85,7 +85,7 @@ def add(
     depth_unit: DepthUnitOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add stereo pairs, single views or RGB-D frames, with the calibration and labels that lie beside them."""
+    """Add stereo pairs, single views or RGB-D frames, with the calibration and labels beside them."""
     from toolkit.annotations.classes import parse_class_map
     from toolkit.base.images import IMAGE_SUFFIXES
     from toolkit.camera.depth_files import parse_unit

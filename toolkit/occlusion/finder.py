@@ -15,13 +15,14 @@ from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
 from toolkit.camera.rgbd import CUT_OFF_M, agrees, check_depth, d435
 from toolkit.datasets.rgbd import resize_image, resize_map, scaled_size_wh
-from toolkit.occlusion.inputs import fill_holes, network_input, padded
+from toolkit.occlusion.inputs import fill_holes, nearest_readings, network_input, padded
 from toolkit.occlusion.models import DEFAULT_MODEL, Card, find_weights, read_card
 
 if TYPE_CHECKING:
     from toolkit.occlusion.networks.base import WoodNetwork
 
-_MAX_FRAMES = 12  # the most that a view may cover, in frames of a D435
+_WIDEST_VIEW = 10.0  # width times height at a depth of 1; a D435 has 0.8
+_CONTINUES_RAD = 0.2  # how far from visible wood its depth is a better guess than the network's
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,17 @@ class Wood:
     def inferred(self) -> Array:
         """The wood that is hidden, or that the camera gave no fitting depth for."""
         return np.isfinite(self.depth_m) & ~self.visible
+
+
+def _continued(score: Array, wood_m: Array, in_sight: Array, measured_m: Array, focal_px: float) -> Array:
+    """Hidden wood carries on from the nearest visible wood, and never lies before what hides it.
+
+    The network alone puts it at the mean of all that might be there, which is mostly too far.
+    """
+    visible = (score > 0.5) & (in_sight > 0.5) & agrees(measured_m, wood_m)
+    nearest_m, distance_px = nearest_readings(np.where(visible, wood_m, np.float32(np.nan)))
+    trust = np.exp(-np.square(distance_px / (_CONTINUES_RAD * focal_px)))
+    return np.where(in_sight > 0.5, wood_m, np.fmax(wood_m + trust * (nearest_m - wood_m), measured_m))
 
 
 class WoodFinder:
@@ -98,19 +110,22 @@ class WoodFinder:
         measured_m = check_depth(image, depth_m)
         size_wh = (image.shape[1], image.shape[0])
         focal_px = d435(size_wh).fx_px if focal_px is None else focal_px
-        if not (focal_px > 0 and size_wh[0] * size_wh[1] / focal_px**2 < _MAX_FRAMES * 0.81):
+        if not (focal_px > 0 and size_wh[0] * size_wh[1] / focal_px**2 < _WIDEST_VIEW):
             raise ToolkitError(
                 f"A focal length of {focal_px:g} px at {size_wh[0]}x{size_wh[1]} is a wider view than the "
                 "wood models take: check the calibration, or crop the frame."
             )
         width, height = working_wh = scaled_size_wh(image, self.card.focal_px / focal_px)
-        frame = network_input(resize_image(image, working_wh), resize_map(measured_m, working_wh))
+        small_m = resize_map(measured_m, working_wh)
+        frame = network_input(resize_image(image, working_wh), small_m)
         score, wood_m, in_sight = self._run(padded(frame)[None])[0, :, :height, :width]
         kind = self.card.architecture.kind
         if kind == "mask":
             wood_m = fill_holes(measured_m)
+        elif kind == "regression":
+            wood_m = resize_image(wood_m, size_wh)
         else:
-            wood_m = (resize_image if kind == "regression" else resize_map)(wood_m, size_wh)
+            wood_m = resize_map(_continued(score, wood_m, in_sight, small_m, self.card.focal_px), size_wh)
         return cv2.resize(score, size_wh), wood_m, cv2.resize(in_sight, size_wh), measured_m
 
     def decide(self, *maps: Array, threshold: float | None = None) -> Wood:

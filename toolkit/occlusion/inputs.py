@@ -10,13 +10,18 @@ from toolkit.occlusion.models import PAD_PX
 
 def fill_holes(depth_m: Array) -> Array:
     """(H, W) float32 in which each NaN has the nearest reading, or the cut-off if there is none."""
+    return nearest_readings(depth_m)[0]
+
+
+def nearest_readings(depth_m: Array) -> tuple[Array, Array]:
+    """The filled map, and the distance in pixels over which each value came."""
     holes = np.isnan(depth_m)
     if holes.all():
-        return np.full(depth_m.shape, CUT_OFF_M, np.float32)
-    _, nearest = cv2.distanceTransformWithLabels(
+        return np.full(depth_m.shape, CUT_OFF_M, np.float32), np.full(depth_m.shape, np.inf, np.float32)
+    distance_px, nearest = cv2.distanceTransformWithLabels(
         holes.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return depth_m[~holes].take(nearest - 1)
+    return depth_m[~holes].take(nearest - 1), distance_px
 
 
 def network_input(image: Array, depth_m: Array) -> Array:

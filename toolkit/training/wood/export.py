@@ -1,16 +1,18 @@
-"""Wood networks as ONNX files, which run without PyTorch and can still be fine-tuned."""
+"""Wood networks as ONNX files, which run without PyTorch. That of wood-lite can still be fine-tuned."""
 
 from pathlib import Path
 
+import onnx
 import torch
 
+from toolkit.base import files
 from toolkit.base.arrays import Array
 from toolkit.base.onnx import read_metadata
 from toolkit.camera.rgbd import D435_SIZE_WH, d435
 from toolkit.datasets.simulator.forms import FORMS
 from toolkit.datasets.simulator.grove import HELICES, Grove
 from toolkit.occlusion.inputs import network_input, padded
-from toolkit.occlusion.models import CARD_KEY, PAD_PX, Card, find_weights, read_card
+from toolkit.occlusion.models import CARD_KEY, DEFAULT_MODEL, PAD_PX, Card, find_weights, read_card
 from toolkit.occlusion.networks.base import WoodNetwork
 from toolkit.occlusion.networks.weights import build_network, load_network
 from toolkit.training import tracing
@@ -30,8 +32,14 @@ def export_wood(source: str | Path, out: Path) -> None:
     """Takes `frame` (1, 5, H, W) of any multiples of `PAD_PX`, and gives `maps` (1, 3, H, W)."""
     network = read_network(source)
     example = {"frame": torch.ones(1, 5, 2 * PAD_PX, 3 * PAD_PX)}
-    graph = tracing.template(build_network(network.card), example, ["maps"])
-    tracing.write_filled(out, graph, network, {CARD_KEY: network.card.model_dump_json()})
+    metadata = {CARD_KEY: network.card.model_dump_json()}
+    if network.card.model == DEFAULT_MODEL:
+        graph = tracing.template(build_network(network.card), example, ["maps"])
+        tracing.write_filled(out, graph, network, metadata)
+        return
+    model = tracing.trace(network, example, ["maps"], free_size=True)
+    onnx.helper.set_model_props(model, metadata)
+    files.write_bytes(out, model.SerializeToString())
 
 
 def sample_inputs(card: Card, count: int) -> list[Array]:

@@ -94,6 +94,6 @@ def _take_over(network: WoodNetwork, start: WoodNetwork, job: Job) -> None:
         network.encoder.load_state_dict(start.encoder.state_dict(), strict=False)
     else:
         raise ToolkitError(
-            f"{job.weights} holds {theirs.model} at width {theirs.width:g}, which does not fit {ours.model} at "
-            f"width {ours.width:g}: give that model and width, or other weights."
+            f"{job.weights} holds {theirs.model} at width {theirs.width:g}, which does not fit "
+            f"{ours.model} at width {ours.width:g}: give that model and width, or other weights."
         )
