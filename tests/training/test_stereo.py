@@ -95,7 +95,16 @@ def test_it_resumes_and_counts_empty_pairs_once(bt, kitti, inline, monkeypatch):
 def test_an_authors_checkpoint_is_fine_tuned_but_for_its_frozen_tensors(bt, kitti, inline):
     start = build_network("mobilestereonet-3d").state_dict()
     torch.save({"model": {f"module.{key}": value for key, value in start.items()}}, "theirs.ckpt")
-    frozen = ("--set", 'frozen=["feature_extraction.*"]', "--set", "steps=1")
+    frozen = (
+        "--set",
+        "gradient_clip=1",
+        "--set",
+        "precision=bf16-mixed",
+        "--set",
+        'frozen=["feature_extraction.*"]',
+        "--set",
+        "steps=1",
+    )
     run = only_run(
         bt(*TRAIN, "--weights", "theirs.ckpt", "--dataset", kitti, *frozen, "--out", "R", "--json")
     )

@@ -61,8 +61,7 @@ class StereoModule(TrainingModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         learning = [tensor for tensor in self.parameters() if tensor.requires_grad]
-        # Lightning cannot clip the gradients of a fused optimiser while a float16 loss is scaled.
-        fused = self.precision != "16-mixed"
+        fused = self.gradient_clip is None  # Lightning cannot clip for a fused optimiser in mixed precision
         return torch.optim.AdamW(
             learning, self.learning_rate, weight_decay=self.options.weight_decay, fused=fused
         )

@@ -28,6 +28,7 @@ class StereoOptions(BaseModel):
 
     also: list[str] = Field([], description="Further sets to train on.")
     score_on: str | None = Field(None, description="The set whose test split scores the run.")
+    score_size_px: int | None = Field(None, ge=64, le=8192, description="Its --image-size, if not the run's.")
     disparity_scale: float | None = None
     check_labels: bool = Field(True, description="Hold each map against its views.")
     scenes: int = Field(1000, ge=1, le=1_000_000, description="Training scenes of the simulator.")

@@ -59,7 +59,8 @@ def open_sources(name: Path | str | None, settings: TrainSettings, options: Ster
     test = first.test
     if options.score_on is not None:
         plain = options.model_copy(update={"supervision": "self", "disparity_scale": None})
-        test = _open(options.score_on, settings, plain).test
+        sized = settings.model_copy(update={"image_size": options.score_size_px or settings.image_size})
+        test = _open(options.score_on, sized, plain).test
     if not train:
         raise ToolkitError(
             f"The train split of {first.path} has no stereo pair that this training can use: "
