@@ -6,9 +6,9 @@ import pytest
 
 import toolkit
 from toolkit.camera.alignment import PairError
-from toolkit.camera.pair import StereoPair
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.simulator.shot import simulate
+from toolkit.positioning.trace.samples import GreyedPair
 from toolkit.positioning.tracking.motion import Odometer
 
 RIG = StereoRig((960, 600), 1400, 1400, 479.5, 299.5, 0.063)
@@ -105,7 +105,7 @@ def test_a_dense_method_keeps_ids_and_searches_every_frame(shot):
 
 def test_the_odometer_finds_the_turn(shot):
     camera, odometer = Nodding(shot), Odometer()
-    assert not odometer.step(StereoPair(*camera.views(0), RIG)).measured
-    motion = odometer.step(StereoPair(*camera.views(2), RIG))
+    assert not odometer.step(GreyedPair(*camera.views(0), RIG)).measured
+    motion = odometer.step(GreyedPair(*camera.views(2), RIG))
     point_m = np.array([0.1, 0.1, 1.5])
     assert motion.measured and np.linalg.norm(motion.moved(point_m) - camera.turn @ point_m) < 0.001

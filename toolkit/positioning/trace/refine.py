@@ -141,7 +141,10 @@ def _read(
     x1, y1 = (curve.xy_px.max(axis=0) + margin - (min(start_px.min(), 0), 0)).astype(int)
     if x1 <= x0 or y1 <= y0 or x0 >= pair.left.shape[1] or y0 >= len(pair.left):
         return None
-    left, right = view(pair.left[y0:y1, x0:x1]), view(pair.right[y0:y1, x0:x1])
+    if isinstance(pair, pixels.GreyedPair) and view is pixels.grey_view:
+        (left, right), (x0, y0) = pair.greys, (0, 0)
+    else:
+        left, right = view(pair.left[y0:y1, x0:x1]), view(pair.right[y0:y1, x0:x1])
     # A pixel of disparity is worth more millimetres far away, so more pixels are read there.
     wanted = min(max(SAMPLES * (FULL_EFFORT_PX / max(parallax_px, 1)) ** 2, MIN_SAMPLES), SAMPLES)
     area_px = 2 * curve.step_px * (curve.seen @ (curve.half_px + pixels.RIM_PX))

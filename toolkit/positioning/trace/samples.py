@@ -1,10 +1,13 @@
 """The left view's pixels on one limb, and what the right view shows in their place."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
+from toolkit.camera.pair import StereoPair
 
 # The columns of a sample. BULGE runs from 1 on the centre line to 0 at the silhouette.
 STATION, X, Y, GREY, SLOPE_X, SLOPE_Y, BULGE, ZONE, WEIGHT, INNER_X, INNER_Y = range(11)
@@ -12,6 +15,14 @@ STATION, X, Y, GREY, SLOPE_X, SLOPE_Y, BULGE, ZONE, WEIGHT, INNER_X, INNER_Y = r
 CORE, MARGIN, RIM = range(3)
 RIM_PX, CORE_PX = 0.6, 1.6
 NEEDLE_GREENNESS = 0.035  # this much greener than the bark, a pixel counts half
+
+
+class GreyedPair(StereoPair):
+    """A pair that turns grey once, as a whole. That is cheaper than a window for each of many limbs."""
+
+    @cached_property
+    def greys(self) -> tuple[Array, Array]:
+        return grey_view(self.left), grey_view(self.right)
 
 
 def grey_view(image: Array) -> Array:

@@ -7,9 +7,8 @@ import numpy as np
 
 from toolkit.base.arrays import Array, middle
 from toolkit.base.jit import kernel
-from toolkit.camera.features import shrunken_grey
-from toolkit.camera.pair import StereoPair
 from toolkit.camera.probe import probe
+from toolkit.positioning.trace.samples import GreyedPair
 
 FLOW_WIDTH_PX = 480
 FEWEST_POINTS = 8
@@ -38,11 +37,11 @@ class Odometer:
         self._landmarks = np.empty((0, 3))  # x and y in pixels, and one over the depth
         self._last = Motion()
 
-    def step(self, pair: StereoPair) -> Motion:
+    def step(self, pair: GreyedPair) -> Motion:
         """The motion since the last pair."""
         rig = pair.rig
-        shrink = max(rig.size_wh[0] // FLOW_WIDTH_PX, 1)
-        grey = shrunken_grey(pair.left, shrink)
+        shrink = max(min(rig.size_wh[0] // FLOW_WIDTH_PX, rig.size_wh[1]), 1)
+        grey = cv2.resize(pair.greys[0], None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
         brightness = cv2.mean(grey)[0] + 1
         motion = Motion(shift_m=0.8 * self._last.shift_m)
         if len(self._landmarks) >= FEWEST_POINTS and grey.shape == self._grey.shape:

@@ -1,6 +1,6 @@
 """A length of wood in space, carried by the camera's motion, found again by its look and measured anew."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from toolkit.camera.pair import StereoPair
 from toolkit.camera.rig import StereoRig
 from toolkit.positioning.branch import Status
 from toolkit.positioning.trace.curve import Curve
-from toolkit.positioning.trace.edges import snap_to_edges
 from toolkit.positioning.trace.limb import trace_limb
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.look import Look
@@ -91,11 +90,8 @@ class Strand:
         if not typical_px < most_px:
             return Status.OUT_OF_RANGE
         slack_px = SURPRISE_PX + SURPRISE_M * (typical_px + rig.doffs_px) / middle(depth_m)
-        # Edges are sought mostly inward, from where an outline would lie.
-        snapped = snap_to_edges(pair.left, replace(curve, half_px=curve.half_px + 1))
-        tube = trace_limb(
-            pair, snapped, (expected_px.min() - slack_px, min(expected_px.max() + slack_px, most_px))
-        )
+        range_px = expected_px.min() - slack_px, min(expected_px.max() + slack_px, most_px)
+        tube = trace_limb(pair, curve, range_px)
         if not isinstance(tube, Tube):
             return tube
         if middle(np.abs(rig.disparity_px(tube.bark_m) - expected_px)) > slack_px:

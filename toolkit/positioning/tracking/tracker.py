@@ -10,6 +10,7 @@ from toolkit.camera.pair import StereoPair, prepare_pair, rectify_pair
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.scene import within_reach
+from toolkit.positioning.trace.samples import GreyedPair
 from toolkit.positioning.tracking.association import associate, is_part_of
 from toolkit.positioning.tracking.motion import Motion, Odometer
 from toolkit.positioning.tracking.strand import View
@@ -47,9 +48,9 @@ class Tracker:
         """
         pair = rectify_pair(left, right, self._locator.rig)
         if self._checked is not None and self._checked.rig.size_wh == pair.rig.size_wh:
-            pair = replace(pair, rows=self._checked.rows, gain=self._checked.gain)
+            pair = GreyedPair(pair.left, pair.right, pair.rig, self._checked.rows, self._checked.gain)
         else:
-            self._tracks, self._search_s = [], -np.inf
+            pair, self._tracks, self._search_s = GreyedPair(pair.left, pair.right, pair.rig), [], -np.inf
         if not 0 <= time_s - self._time_s < MEMORY_S:
             self._search_s = -np.inf
         motion = self._odometer.step(pair)
