@@ -81,10 +81,6 @@ class McCnn(Learnt, Cost):
     takes_onnx = True
     bytes_per_px = 1024
 
-    @property
-    def unit(self) -> float:
-        return 0.5
-
     def prepare(self, band: Band) -> Callable[[int], Array]:
         left, right = (self._describe(view, band.rows) for view in (band.left, band.right))
         block = lru_cache(1)(lambda index: _cosine_costs(left, right, index * _BLOCK))
