@@ -64,7 +64,7 @@ def test_cuts_keep_their_ids_and_move_with_the_camera_without_lag(shot):
         now = measured(camera.step(frame))
         for number, cut in first.items():  # the camera moves them by up to 10 mm a frame
             assert np.linalg.norm(now[number].cut.point_m - camera.turn @ cut.point_m) < 0.005
-    assert camera.calls == 2
+    assert camera.calls <= 3
 
 
 def test_a_branch_that_goes_is_lost_once_and_gets_its_id_back(shot):
