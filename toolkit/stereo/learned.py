@@ -33,6 +33,11 @@ class LearnedMatcher:
         found = self.predict(pair.left, level_right(pair.right, pair.rows))
         if not np.isfinite(found).any():
             raise ToolkitError(f"{self.source} gave no numbers for this pair: its weights are damaged.")
+        if np.nanmax(found) <= -_NOISE_PX:
+            note_once(
+                f"{self.source} gave only negative disparities, which are left unknown: its weights are "
+                "untrained, or the views are swapped."
+            )
         possible = (found > -_NOISE_PX) & (found <= min(self._limit_px, found.shape[1]))
         return np.where(possible, np.maximum(found, _FARTHEST_PX), np.nan).astype(np.float32)
 
