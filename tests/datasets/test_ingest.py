@@ -190,7 +190,7 @@ def test_import_finds_the_view_and_keeps_a_persons_work(bt, toy, shots):
     bt("dataset", "add", "shots")
     write_labelme("labels/a.json", r"D:\pine\right\1.png", (320, 180), toy.box(5, 5, 50, 9, label="Ast"))
     assert "--map" in bt("annotate", "import", "labels", ok=False).stderr
-    for words in ("1 views labelled", "1 views unchanged"):
+    for words in ("1 view labelled", "1 view unchanged"):
         assert words in bt("annotate", "import", "labels", "--map", "ast=branch").stdout
     assert [(n, v) for n, pair in stored().items() for v in pair.views if pair.outlines(v)] == [
         ("1", "right")

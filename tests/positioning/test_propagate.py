@@ -58,7 +58,7 @@ def test_drafts_stay_out_of_test_truth_and_never_replace_a_persons_outlines(bt, 
         for s, views in zip(shots, (["left"], ["left", "right"]), strict=False)
     )
     before = drawn.outlines_path("right").read_bytes()
-    assert "1 right views drafted" in bt("annotate", "propagate").stdout
+    assert "1 right view drafted" in bt("annotate", "propagate").stdout
     assert "1 unchanged" in bt("annotate", "propagate").stdout
     assert drawn.outlines_path("right").read_bytes() == before
     drafts = bare.outlines("right", drafts=True)

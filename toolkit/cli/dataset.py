@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, print_json, say, table
+from toolkit.base.console import counted, note, print_json, say, table
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.convert import ImagesOption, MaskValuesOption
 from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, MapOption, RectifiedOption
 from toolkit.cli.simulate import simulate
+from toolkit.cli.source_options import DistanceOption, GroupOption
 from toolkit.cli.tallies import PairsArgument, named_pairs, report
 from toolkit.cli.wood import DepthUnitOption
 
@@ -50,9 +51,7 @@ def add(
     dataset: DatasetOption = None,
     calib: CalibOption = None,
     rectified: RectifiedOption = False,
-    distance: Annotated[
-        float | None, typer.Option(metavar="M", help="The set distance in metres, which only groups pairs.")
-    ] = None,
+    distance: DistanceOption = None,
     single: Annotated[
         bool, typer.Option("--single", help="Each image is a single view, for training segmentors.")
     ] = False,
@@ -62,15 +61,14 @@ def add(
     images: ImagesOption = None,
     class_map: MapOption = None,
     mask_values: MaskValuesOption = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="NAME", help="These show one scene, and must share a split.")
-    ] = None,
+    group: GroupOption = None,
     split: Annotated[SplitName | None, typer.Option(help="Put all of these into one split.")] = None,
     tag: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Such as place=nursery. Repeatable.")
     ] = None,
     disparity_scale: Annotated[
-        float | None, typer.Option(min=0.001, metavar="N", help="Grey levels a pixel in PNG disparity maps.")
+        float | None,
+        typer.Option(min=0.001, metavar="N", help="What true disparities stored as PNG are divided by."),
     ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Give stored pairs this calibration and set distance.")
@@ -155,7 +153,7 @@ def reference(
         typer.Option(metavar="PLACE", help="The lens: left (default), centre or right; or 'x y z' in mm."),
     ] = None,
     tolerance_mm: Annotated[
-        float | None, typer.Option(min=0, metavar="MM", help="How far off a figure may be.")
+        float | None, typer.Option(min=0, metavar="MM", help="How far off a figure may be, in millimetres.")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -242,9 +240,9 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Draw a contact sheet with outlines and branch numbers."""
+    from toolkit.base.arrays import spread
     from toolkit.base.images import write_image
     from toolkit.datasets.references import branch_references
-    from toolkit.datasets.rgbd import spread
     from toolkit.datasets.sheet import contact_sheet
     from toolkit.datasets.store import Dataset
 
@@ -275,12 +273,12 @@ def show(
         return
     if names:
         table(
-            ["pair", "branch", "reference depth (m)"],
+            ["pair", "branch", "reference depth m"],
             [(n, i, d) for n in depths for i, d in enumerate(depths[n], 1)],
         )
     else:
         _print_overview(pairs)
-    say(f"Wrote {out}, with {count} of {len(pairs)} pairs.")
+    say(f"Wrote {out}, with {len(drawn)} of {counted(len(pairs), 'pair')}.")
 
 
 def _print_overview(pairs: Sequence[StoredPair]) -> None:
@@ -301,6 +299,6 @@ def _print_overview(pairs: Sequence[StoredPair]) -> None:
         facts += ["with reference"] * bool(pair.has_disparity or pair.references)
         rows.setdefault(pair.set_distance_m, Counter()).update(facts)
     table(
-        ["set distance (m)", *columns],
+        ["set distance m", *columns],
         [(m and f"{m:g}", *(row[c] for c in columns)) for m, row in rows.items()],
     )

@@ -33,13 +33,13 @@ def disparity(
         int | None,
         typer.Option(
             min=1,
-            metavar="N",
+            metavar="PX",
             help="The largest disparity.  [default: a network's own, from --calib, or 1/4 of the width]",
         ),
     ] = None,
     nearest: NearestOption = defaults.NEAREST_M,
     out: Annotated[
-        Path, typer.Option(metavar="FILE.pfm", help="The map. Its picture goes to FILE.pfm.png.")
+        Path, typer.Option(metavar="FILE", help="The map, as .pfm. Its picture goes to FILE.png.")
     ] = Path("disparity.pfm"),
     stages: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also save a picture of every stage here.")

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, print_json, say, table
+from toolkit.base.console import counted, note, print_json, say, table
 from toolkit.base.errors import ToolkitError
 from toolkit.cli.evaluate_flights import evaluate_flights, show_flights
+from toolkit.cli.evaluate_options import CountOption, IntervalSeedOption, ProtocolOption, split_option
 from toolkit.cli.evaluate_seg import evaluate_seg
 from toolkit.cli.evaluate_stereo import evaluate_stereo
 from toolkit.cli.evaluate_wood import evaluate_wood
@@ -28,7 +29,7 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the report.  [default: runs/evaluate/<data set>]")
     ] = None,
-    protocol: Annotated[Path | None, typer.Option(metavar="FILE", help="What to compare, as YAML.")] = None,
+    protocol: ProtocolOption = None,
     seg: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,7 +39,9 @@ def evaluate(
     ] = None,
     stereo: Annotated[
         list[str] | None,
-        typer.Option(metavar="MATCHER", help="Repeatable.  [default: sgbm-wls and finished runs]"),
+        typer.Option(
+            metavar="MATCHER", help="A dense matcher. Repeatable.  [default: sgbm-wls and finished runs]"
+        ),
     ] = None,
     method: Annotated[
         list[str] | None,
@@ -50,11 +53,9 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE", help="A corrected rig, in place of its camera's stored one."),
     ] = None,
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="train, val, test or all.  [default: test]")
-    ] = None,
-    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this many pairs.")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="Of the confidence intervals.")] = None,
+    split: Annotated[str | None, split_option()] = None,
+    count: CountOption = None,
+    seed: IntervalSeedOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score the whole pipeline on held-out pairs, or one stage of it."""
@@ -73,7 +74,7 @@ def evaluate(
     base = read_model(protocol, Protocol) if protocol else Protocol()
     options = {"segmentors": seg, "matchers": stereo, "split": split, "count": count, "seed": seed}
     given = {name: value for name, value in options.items() if value is not None}
-    chosen = validate(base.model_dump() | given, Protocol, "An option")
+    chosen = validate(base.model_dump() | given, Protocol, "The command")
     if method:
         chosen = chosen.only(method)
     rig = read_calibration(calib) if calib else None
@@ -122,7 +123,9 @@ def _show(results: dict[str, Any]) -> None:
     )
     pairs, split = results["pairs"], results["protocol"]["split"]
     kind = "simulated " if results["simulated_pairs"] == pairs else ""
-    say(f"{pairs} {kind}pair{'s' * (pairs != 1)}, split: {split}.")
+    say(f"{counted(pairs, kind + 'pair')}, split: {split}.")
+    if split != "test":
+        say("Not held out: models may have been trained or chosen on these pairs.")
     if results["unlabelled_pairs"] < pairs:
         say("'labels' is the labelled outlines in place of a segmentor.")
     if "bias_mm" not in columns:

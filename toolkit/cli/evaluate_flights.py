@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from toolkit.base.console import print_json, say, table
+from toolkit.base.console import counted, note, print_json, say, table
 from toolkit.cli.options import JsonOption, SeedOption, SegOption
 
 _FORMAT = "branch-toolkit-flights"
@@ -39,6 +39,7 @@ def evaluate_flights(
         show_flights(results)
     if out:
         write_json(out / outputs.RESULTS, results)
+        note(f"Wrote {out / outputs.RESULTS}")
 
 
 def show_flights(results: dict[str, Any]) -> None:
@@ -47,6 +48,6 @@ def show_flights(results: dict[str, Any]) -> None:
     plan = results["plan"]
     table(("in flight", "tracked", "single frames"), figures(results))
     say(
-        f"{plan['count']} simulated flight{'s' * (plan['count'] != 1)} of {plan['frames']} frames at "
+        f"{counted(plan['count'], 'simulated flight')} of {plan['frames']} frames at "
         f"{plan['resolution']}. Errors count where both gave a value: {results['cut_frames']} cuts."
     )

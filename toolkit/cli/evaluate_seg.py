@@ -59,6 +59,7 @@ def evaluate_seg(
     from toolkit.datasets.embedded import resolve_dataset
     from toolkit.datasets.splits import splits_named
     from toolkit.datasets.store import Dataset
+    from toolkit.evaluation.outputs import short_path
     from toolkit.evaluation.seg_table import score_grid, score_models, show_table, write_table
     from toolkit.training.runs import finished_runs
 
@@ -68,7 +69,7 @@ def evaluate_seg(
             raise ToolkitError("--images and --map are for a label export: give its file with --dataset.")
         store = resolve_dataset(dataset, splits_named(split or "test"))
         labelset = store.labelled_images(None if split == "all" else split or "test")
-        runs = [str(run.folder) for run in finished_runs(store)]
+        runs = [short_path(run.folder) for run in finished_runs(store)]
     else:
         labelset = _read_export(dataset, images, split, class_map)
     labelset.images = spread(labelset.images, count)

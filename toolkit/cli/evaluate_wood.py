@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from toolkit.base.console import note
+from toolkit.base.console import say
+from toolkit.cli.evaluate_options import CountOption, split_option
 from toolkit.cli.options import DatasetOption, JsonOption
 
 
@@ -21,10 +22,8 @@ def evaluate_wood(
             "[default: wood-lite and the data set's finished runs]",
         ),
     ] = None,
-    split: Annotated[str, typer.Option(metavar="NAME", help="train, val, test or all.")] = "test",
-    count: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Score only N frames, evenly spread.")
-    ] = None,
+    split: Annotated[str, split_option()] = "test",
+    count: CountOption = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write report.html, results.json and summary.csv.")
     ] = None,
@@ -52,5 +51,7 @@ def evaluate_wood(
     content = wood_report.results(score_models(finders, pairs), pairs, notes)
     if out:
         wood_report.write_report(out, content, wood_report.example_pictures(finders, pairs))
-        note(f"The report is {out / REPORT}")
+        content |= {"report": out / REPORT}
     wood_report.show(content, as_json)
+    if out and not as_json:
+        say(f"Report: {out / REPORT}")

@@ -1,13 +1,12 @@
 """`bt export`."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from toolkit.base import console
-from toolkit.base.errors import ToolkitError
+from toolkit.cli.convert import parse_size
 from toolkit.cli.options import JsonOption
 from toolkit.cli.train_options import option
 
@@ -34,11 +33,7 @@ def export(
     """Write a network as an ONNX file that runs without PyTorch, and check it against PyTorch."""
     from toolkit.training.export.run import export_model
 
-    sides = re.fullmatch(r"(\d{1,5})x(\d{1,5})", (size or "").lower())
-    if size is not None and not sides:
-        raise ToolkitError(f"--size {size} needs the form WIDTHxHEIGHT, such as 640x384.")
-    size_wh = (int(sides[1]), int(sides[2])) if sides else None
-    report = export_model(model, out, int8=int8, size_wh=size_wh, dataset=dataset)
+    report = export_model(model, out, int8=int8, size_wh=parse_size(size), dataset=dataset)
     if int8 and report["precision"] != "int8":
         judged = any(trial["changed"] for trial in report["int8"])
         why = "its accuracy does not hold" if judged else "the model finds nothing to judge it by"

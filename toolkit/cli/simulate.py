@@ -1,6 +1,5 @@
 """`bt dataset simulate`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,9 @@ import typer
 
 from toolkit.base import console, defaults
 from toolkit.base.errors import ToolkitError
+from toolkit.cli.convert import parse_size
 from toolkit.cli.options import CalibOption, DatasetOption, JsonOption, SeedOption
+from toolkit.cli.source_options import ResolutionOption
 
 
 def simulate(
@@ -17,7 +18,7 @@ def simulate(
     seed: SeedOption = 0,
     distance: Annotated[
         list[float] | None,
-        typer.Option(metavar="METRES", help="The set distance. Repeat it to take turns; else 1, 1.5 and 2."),
+        typer.Option(metavar="M", help="The set distance in metres. Repeatable.  [default: 1, 1.5 and 2]"),
     ] = None,
     kind: Annotated[
         str | None,
@@ -31,6 +32,7 @@ def simulate(
         bool, typer.Option("--hard", help="Dense foliage, plain bark, more crossings and a worse camera.")
     ] = False,
     calib: CalibOption = None,
+    resolution: ResolutionOption = None,
     views: Annotated[
         int | None,
         typer.Option(min=1, max=5000, metavar="N", help="For wood: frames a tree.  [default: up to 5]"),
@@ -43,8 +45,10 @@ def simulate(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add simulated pairs with exact truth, from a 1080p ZED Mini or the camera of --calib."""
+    """Add simulated pairs with exact truth, from a ZED Mini or the camera of --calib."""
     from toolkit.camera.calibration import read_calibration
+    from toolkit.camera.rig import zed_mini
+    from toolkit.camera.sources.source import SourceSettings
     from toolkit.datasets.embedded import is_simulated
     from toolkit.datasets.simulator.fill import DISTANCES_M, add_simulated
     from toolkit.datasets.store import Dataset
@@ -56,15 +60,18 @@ def simulate(
             f"a new folder, or --dataset {path} to mix them."
         )
     if kind == "wood":
-        if distance or hard or (size and calib):
+        if distance or hard or resolution or (size and calib):
             raise ToolkitError(
-                "--kind wood takes no --distance or --hard, and only one of --size and --calib."
+                "--kind wood takes no --distance, --resolution or --hard, and only one of --size and --calib."
             )
         added = _add_wood(path, count, seed, views, split, size, calib)
     elif views or split or size:
         raise ToolkitError("--views, --split and --size are for --kind wood: give it, or leave them out.")
     else:
         rig = read_calibration(calib) if calib else None
+        if resolution:
+            size_wh = SourceSettings(resolution).mode.size_wh
+            rig = rig.for_size(size_wh) if rig else zed_mini(size_wh)
         added = add_simulated(
             path, count, seed, distances_m=distance or DISTANCES_M, kind=kind, hard=hard, rig=rig
         )
@@ -87,14 +94,11 @@ def _add_wood(
     calib: Path | None,
 ) -> int:
     from toolkit.camera.depth_files import read_camera
-    from toolkit.camera.rgbd import d435
+    from toolkit.camera.rgbd import D435_SIZE_WH, d435
     from toolkit.datasets.records import SPLITS
     from toolkit.datasets.simulator.fill_wood import add_wood
 
     if split not in (None, *SPLITS):
         raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)}.")
-    sides = re.fullmatch(r"(\d{1,5})[xX](\d{1,5})", size or "640x480")
-    if sides is None:
-        raise ToolkitError(f"--size {size} is no frame size: give width and height, such as 320x240.")
-    rig = read_camera(calib) if calib else d435((int(sides[1]), int(sides[2])))
+    rig = read_camera(calib) if calib else d435(parse_size(size) or D435_SIZE_WH)
     return add_wood(path, count, seed, views=views, splits=[split] if split else SPLITS, rig=rig)

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from toolkit.base import defaults
-from toolkit.base.console import note, print_json
+from toolkit.base.console import counted, note, print_json
 from toolkit.cli import locate_options as shared
 from toolkit.cli.options import CalibOption, JsonOption, RectifiedOption, SeedOption, SegOption
+from toolkit.cli.source_options import ExposureOption, ResolutionOption
 from toolkit.cli.stereo_options import NearestOption, PreprocessOption, StereoOption, protect_inputs
 from toolkit.positioning.settings import FusionSettings
 
@@ -41,18 +42,13 @@ def stream(
     named: Annotated[str | None, typer.Option("--source", hidden=True)] = None,
     calib: CalibOption = None,
     rectified: RectifiedOption = False,
-    resolution: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="2k, 1080p, 720p or vga.  [default: 1080p, or a recording's own]"),
-    ] = None,
-    exposure: Annotated[
-        int | None,
-        typer.Option(min=0, max=100, metavar="PERCENT", help="A fixed exposure, through the ZED SDK."),
-    ] = None,
+    resolution: ResolutionOption = None,
+    exposure: ExposureOption = None,
     topic: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="A bag's left images, then its right; or one of both side by side."
+            metavar="NAME",
+            help="A bag's left images, then its right; or one of both side by side. Repeatable.",
         ),
     ] = None,
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="End after N frames.")] = None,
@@ -145,7 +141,7 @@ def _print_lines(updates: "Stream", sinks: list["Sink"], whole: bool) -> None:
         if updates.duration_s and now_s - shown_s >= _NOTE_EVERY_S:
             shown_s = now_s
             note(f"{updates.name}: {update.time_s - start_s:.1f} of {updates.duration_s:.1f} s")
-    note(f"{updates.name}: {lines} frames, {unusable} of them unusable; {dropped} dropped.")
+    note(f"{updates.name}: {counted(lines, 'frame')}, {unusable} of them unusable; {dropped} dropped.")
     played_s = update.time_s - start_s
     if (
         whole

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,8 @@ from toolkit.base.errors import ToolkitError
 if TYPE_CHECKING:
     from toolkit.datasets.store import Dataset, StoredPair
     from toolkit.datasets.tally import Tally
+
+_PLURAL = re.compile(r"(?<=view)s\b|(?<=reference)s\b")
 
 PairsArgument = Annotated[list[str] | None, typer.Argument(metavar="[PAIR]...", help="Only these pairs.")]
 
@@ -38,7 +41,9 @@ def report(tally: Tally, where: object, as_json: bool) -> None:
     else:
         for line in summarise(tally.notes):
             note(line)
-        counts = ", ".join(f"{count} {what}" for what, count in tally.counts.items())
+        counts = ", ".join(
+            f"{count} {_PLURAL.sub('', what) if count == 1 else what}" for what, count in tally.counts.items()
+        )
         say(f"{where}: {counts or 'nothing to do'}.")
     places: dict[str, list[str]] = {}
     for place, why in tally.refusals:

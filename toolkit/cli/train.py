@@ -7,7 +7,6 @@ import typer
 
 from toolkit.base import defaults
 from toolkit.base.console import note
-from toolkit.base.errors import ToolkitError
 from toolkit.cli import train_options as shared
 from toolkit.cli.options import DatasetOption, JsonOption
 from toolkit.segmentation.models import DEFAULT_MODEL
@@ -21,6 +20,7 @@ for _task in TASK_COMMANDS:
 
 @app.command()
 def seg(
+    context: typer.Context,
     model: Annotated[
         str | None, shared.option("--model", "NAME", f"A name from `bt models`.  [default: {DEFAULT_MODEL}]")
     ] = None,
@@ -54,18 +54,7 @@ def seg(
     from toolkit.training.segmentors import train_segmentor
     from toolkit.training.settings import TrainSettings
 
-    given = shared.given_settings(
-        options,
-        epochs=epochs,
-        minutes=minutes,
-        weights=weights,
-        from_scratch=from_scratch,
-        image_size=image_size,
-        batch=batch,
-        device=device,
-        reference=reference,
-        seed=seed,
-    )
+    given = shared.given_settings(context)
     splits = ("train", "val", "test")
     if recipe is None:
         name = find_model(model or DEFAULT_MODEL).name
@@ -75,14 +64,9 @@ def seg(
         show_table([score_run(run, data)], as_json)
         note(f"Use it with: bt locate LEFT RIGHT --calib FILE --seg {run.folder}")
         return
-    if model is not None:
-        raise ToolkitError("A recipe names its own models: give --model or --recipe, not both.")
     runs = read_recipe(recipe, given)
     folder = out or defaults.RUNS / "seg" / recipe.stem
     rows = run_recipe(runs, resolve_dataset(dataset, splits), folder)
     show_table(rows, as_json)
     note(f"The runs and the table are in {folder}.")
-    if failed := sum(row.error is not None for row in rows):
-        raise ToolkitError(
-            f"{failed} of {len(rows)} runs have no score. Mend the cause and run the recipe again."
-        )
+    shared.check_runs([row.error for row in rows])

@@ -14,7 +14,8 @@ app = typer.Typer()
 
 @app.command()
 def joint(
-    model: Annotated[str, shared.option("--model", "NAME", "There is one: joint.")] = "joint",
+    context: typer.Context,
+    model: Annotated[str | None, shared.option("--model", "NAME", "There is one: joint.")] = None,
     recipe: shared.RecipeOption = None,
     dataset: DatasetOption = None,
     out: shared.OutOption = None,
@@ -39,18 +40,8 @@ def joint(
     from toolkit.training.recipes import read_recipe
     from toolkit.training.settings import TrainSettings
 
-    given = shared.given_settings(
-        options,
-        epochs=epochs,
-        minutes=minutes,
-        weights=weights,
-        from_scratch=from_scratch,
-        image_size=image_size,
-        batch=batch,
-        device=device,
-        nodes=nodes,
-        seed=seed,
-    )
+    given = shared.given_settings(context)
+    model = model or "joint"
     check_model(model)
     if recipe is None:
         wanted = {out: validate(given | {"model": model}, TrainSettings, "The command")}

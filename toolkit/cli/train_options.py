@@ -1,9 +1,12 @@
 """Options that every `bt train` command shares."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from toolkit.base.errors import ToolkitError
 
 
 def option(name: str, metavar: str, help_text: str) -> Any:
@@ -42,9 +45,22 @@ TrainSeedOption = Annotated[
 ]
 
 
-def given_settings(options: list[str] | None = None, **values: Any) -> dict[str, Any]:
-    """The fields of `TrainSettings` that the user gave. `options` are those of --set."""
-    from toolkit.training.settings import parse_options
+def given_settings(context: typer.Context, **own: Any) -> dict[str, Any]:
+    """The fields of `TrainSettings` that the user gave, but the model. `own` count as given with --set."""
+    from toolkit.training.settings import TrainSettings, parse_options
 
-    values["options"] = parse_options(options) if options else None
-    return {key: value for key, value in values.items() if value is not None and value is not False}
+    params = context.params
+    if params["model"] and params["recipe"]:
+        raise ToolkitError("A recipe names its own models: give --model or --recipe, not both.")
+    values = {name: params.get(name) for name in TrainSettings.model_fields if name != "model"}
+    return _given(values | {"options": parse_options(params["options"] or ()) | _given(own) or None})
+
+
+def _given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None and value is not False}
+
+
+def check_runs(errors: Sequence[object]) -> None:
+    """Fails if a recipe's runs did: `errors` has None for each that went well."""
+    if failed := sum(error is not None for error in errors):
+        raise ToolkitError(f"{failed} of {len(errors)} runs failed. Mend the cause and run the recipe again.")

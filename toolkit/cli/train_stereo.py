@@ -25,6 +25,7 @@ _SUPERVISION_HELP = "truth, self (the images alone), nerf (rendered triplets) or
 
 @app.command()
 def stereo(
+    context: typer.Context,
     model: Annotated[str | None, option("--model", "NAME", "A stereo network from `bt models`.")] = None,
     recipe: shared.RecipeOption = None,
     dataset: Annotated[str | None, option("--dataset", "DIR", _DATASET_HELP)] = None,
@@ -38,10 +39,10 @@ def stereo(
     epochs: shared.EpochsOption = None,
     minutes: shared.MinutesOption = None,
     max_disparity: Annotated[
-        int | None, option("--max-disparity", "N", "The network's range in pixels.  [default: its own]")
+        int | None, option("--max-disparity", "PX", "The network's range in pixels.  [default: its own]")
     ] = None,
     disparity_scale: Annotated[
-        float | None, option("--disparity-scale", "N", "What the set's stored disparities are divided by.")
+        float | None, option("--disparity-scale", "N", "What stored true disparities are divided by.")
     ] = None,
     image_size: shared.ImageSizeOption = None,
     batch: shared.BatchOption = None,
@@ -60,29 +61,16 @@ def stereo(
 
     start = None if weights is None else parse_choice(weights)
     given = shared.given_settings(
-        options,
-        epochs=epochs,
-        minutes=minutes,
-        weights=start and start.path,
-        from_scratch=from_scratch,
-        image_size=image_size,
-        batch=batch,
-        device=device,
-        nodes=nodes,
-        seed=seed,
-    )
-    own = shared.given_settings(
+        context,
         supervision=supervision,
         teacher=teacher,
         max_disparity_px=max_disparity,
         disparity_scale=disparity_scale,
+        network=(start and start.options) or None,
     )
-    if start and start.options:
-        own["network"] = start.options
-    given["options"] = given.get("options", {}) | own
+    if start:
+        given["weights"] = start.path
     if recipe is not None:
-        if model is not None:
-            raise ToolkitError("A recipe names its own models: give --model or --recipe, not both.")
         folder = out or defaults.RUNS / "stereo" / recipe.stem
         outcomes = train_stages(recipe, given, dataset, folder)
     else:
@@ -98,10 +86,7 @@ def stereo(
         console.note(
             f"Use it with: bt locate LEFT RIGHT --calib FILE --stereo {folder}{'/RUN' * bool(recipe)}"
         )
-    if failed := sum(each.error is not None for each in outcomes):
-        raise ToolkitError(
-            f"{failed} of {len(outcomes)} runs failed. Mend the cause and run the recipe again."
-        )
+    shared.check_runs([each.error for each in outcomes])
 
 
 def _show(outcomes: Sequence["Outcome"], as_json: bool) -> None:
@@ -112,7 +97,10 @@ def _show(outcomes: Sequence["Outcome"], as_json: bool) -> None:
                 f"{each.name}: skipped {len(each.skipped)} of the pairs, with no valid pixel: {names}"
             )
         if not (each.after or each.error):
-            console.note(f"{each.name} is not scored: no test pair has true disparity.")
+            console.note(
+                f"{each.name} is not scored: no test pair has true disparity. "
+                "`bt evaluate` compares the branch distances that it leads to."
+            )
     if as_json:
         console.print_json({"runs": [each.model_dump() for each in outcomes]})
         return

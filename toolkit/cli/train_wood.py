@@ -23,6 +23,7 @@ app = typer.Typer()
 
 @app.command("wood")
 def wood(
+    context: typer.Context,
     model: Annotated[
         str | None,
         shared.option("--model", "NAME", "mask-baseline, unet, transunet or esanet.  [default: wood-lite]"),
@@ -66,24 +67,10 @@ def wood(
     from toolkit.training.wood.options import read_options
     from toolkit.training.wood.start import train_wood
 
-    given = shared.given_settings(
-        options,
-        epochs=epochs,
-        minutes=minutes,
-        weights=weights,
-        from_scratch=from_scratch,
-        image_size=image_size,
-        batch=batch,
-        device=device,
-        nodes=nodes,
-        seed=seed,
-    )
-    given["options"] = given.get("options", {}) | shared.given_settings(loss=loss, input=inputs)
+    given = shared.given_settings(context, loss=loss, input=inputs)
     if epochs and recipe:
-        given["options"].setdefault("steps", None)
+        given.setdefault("options", {}).setdefault("steps", None)
     if recipe is not None:
-        if model is not None:
-            raise ToolkitError("A recipe names its own models: give --model or --recipe, not both.")
         runs = read_recipe(recipe, given, find_architecture)
         for settings in runs.values():
             read_options(settings)
@@ -124,5 +111,4 @@ def _run_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Pat
     if not is_follower():
         wood_report.show(wood_report.results(scores, pairs), as_json)
         note(f"The runs and the report are in {folder}.")
-    if failed := sum("error" in score for score in scores):
-        raise ToolkitError(f"{failed} of {len(runs)} runs failed. Mend the cause and run the recipe again.")
+    shared.check_runs([score.get("error") for score in scores])

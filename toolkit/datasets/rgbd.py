@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -75,12 +74,6 @@ def wood_pairs(dataset: Dataset, split: str) -> list[StoredPair]:
             "`bt dataset simulate --kind wood` or `bt dataset add RGB --depth DEPTH --wood TARGET`."
         )
     return [pair for pair in chosen if pair.split == split]
-
-
-def spread(pairs: Sequence[StoredPair], count: int | None) -> list[StoredPair]:
-    """At most `count` of them, evenly spread."""
-    count = min(count or len(pairs), len(pairs))
-    return [pairs[index * len(pairs) // count] for index in range(count)]
 
 
 def read_frame(pair: StoredPair) -> WoodFrame:

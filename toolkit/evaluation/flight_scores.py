@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolkit.annotations.outline import Outline
-from toolkit.base.arrays import Array
+from toolkit.base.arrays import Array, median
 from toolkit.datasets.records import Reference
 from toolkit.evaluation.pairing import pair_outlines
 from toolkit.positioning.branch import Branch
@@ -113,11 +113,11 @@ class _Tally:
             cuts_reported=len(cuts) / true_cuts if true_cuts else None,
             false=self.false,
             wrong=sum(abs(error_m) > _WRONG_M for error_m in self.errors_m.values()),
-            distance_median_mm=_median(errors_mm),
-            cut_median_mm=_median(cut_mm),
+            distance_median_mm=median(errors_mm),
+            cut_median_mm=median(cut_mm),
             cut_rms_mm=_rms(cut_mm),
             jitter_mm=_rms(jitter_mm),
-            jitter_median_mm=_median(jitter_mm),
+            jitter_median_mm=median(jitter_mm),
         )
 
     def common_cuts(self, other: "_Tally") -> tuple[set[Key], list[tuple[Key, Key]]]:
@@ -154,10 +154,6 @@ def score_flights(flights: Iterable[Iterable[Observation]], size_wh: tuple[int, 
         tracked=ours,
         single=theirs,
     )
-
-
-def _median(values: list[float]) -> float | None:
-    return float(np.median(values)) if values else None
 
 
 def _rms(values: list[float]) -> float | None:

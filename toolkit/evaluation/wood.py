@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from toolkit.base.arrays import spread
 from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.records import SPLITS
-from toolkit.datasets.rgbd import NOVELTY, SEEN, UNSEEN, read_frame, spread, wood_pairs
+from toolkit.datasets.rgbd import NOVELTY, SEEN, UNSEEN, read_frame, wood_pairs
+from toolkit.datasets.splits import splits_named
 from toolkit.datasets.store import Dataset, StoredPair
 from toolkit.occlusion.finder import WoodFinder
 from toolkit.occlusion.metrics import REGIONS, WoodErrors, wood_errors
@@ -21,9 +22,7 @@ Score = dict[str, Any]
 
 
 def frames_to_score(dataset: Dataset, split: str, count: int | None = None) -> list[StoredPair]:
-    if split not in (*SPLITS, ALL):
-        raise ToolkitError(f"There is no split {split!r}: choose from {', '.join(SPLITS)} and all.")
-    pairs = [pair for name in SPLITS if split in (name, ALL) for pair in wood_pairs(dataset, name)]
+    pairs = [pair for name in splits_named(split) for pair in wood_pairs(dataset, name)]
     if not pairs:
         raise ToolkitError(
             f"{dataset.path} has no RGB-D frame in the {split} split: add more, or give --split."

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.base import console, files
+from toolkit.base.arrays import spread
 from toolkit.camera.rgbd import CUT_OFF_M
 from toolkit.datasets.embedded import is_simulated
-from toolkit.datasets.rgbd import read_frame, spread
+from toolkit.datasets.rgbd import read_frame
 from toolkit.datasets.store import StoredPair
 from toolkit.evaluation.machine import describe_machine
 from toolkit.evaluation.outputs import REPORT, RESULTS, SUMMARY, check_folder, rounded, versions

@@ -119,6 +119,9 @@ def _notes(course: Course, pairs: Sequence[PairScores], lines: Sequence[dict[str
             "Where there is no true map, branch pixels are scored against each branch's true axis and "
             "radius, which know of no needle in front."
         )
+    masked = sum(any("fg" in attempt.errors for attempt in pair.attempts.values()) for pair in pairs)
+    if 0 < masked < len(pairs):
+        notes.append(f"D1's bg and fg count only the {masked} of {len(pairs)} pairs that mark a foreground.")
     pixels = max(max(line["pixels"], line["branch_pixels"]) for line in lines)
     if pixels and (share := sum(pair.beyond_range for pair in pairs) / pixels) > _BEYOND_RANGE_SHARE:
         notes.append(f"{share:.1%} of the true disparities lie beyond the search: raise --max-disparity.")

@@ -1,14 +1,13 @@
 """Where training pairs come from: stereo sets, folders of triplets and the simulator."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
+from toolkit.base.arrays import spread
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.embedded import EDITION
 from toolkit.datasets.records import SPLITS
@@ -18,8 +17,6 @@ from toolkit.training.stereo import triplets
 from toolkit.training.stereo.example import Example, Readers
 from toolkit.training.stereo.options import StereoOptions
 from toolkit.training.stereo.simulated import SIMULATOR, Simulator
-
-Item = TypeVar("Item")
 
 _FULL_WIDTH_PX = 1920
 _TRIPLET_VAL_SCENES = 50  # one in so many
@@ -132,9 +129,3 @@ def _read_pair(pairs: StereoSet, index: int, long_side_px: int | None) -> Exampl
 
 def _read_triplet(triplet: triplets.TripletFiles, long_side_px: int | None) -> Example:
     return triplet.read().shrunk(long_side_px)
-
-
-def spread(items: Sequence[Item], most: int) -> list[Item]:
-    """At most so many, evenly spaced."""
-    count = min(most, len(items))
-    return [items[index * len(items) // count] for index in range(count)]

@@ -4,11 +4,13 @@ import hashlib
 import shutil
 from dataclasses import replace
 from math import inf
+from typing import Any
 
 import numpy as np
 import torch
 
 from toolkit.base import files
+from toolkit.base.arrays import spread
 from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.alignment import PairError
@@ -20,11 +22,12 @@ from toolkit.stereo.networks.table import build_network
 from toolkit.stereo.networks.weights import load_network
 from toolkit.training.job import Job
 from toolkit.training.loop import chosen_gpus, fit
+from toolkit.training.stereo.head_start import give_head_start
 from toolkit.training.stereo.module import StereoModule, window_errors
 from toolkit.training.stereo.options import StereoOptions, read_options
 from toolkit.training.stereo.pool import Pool, Windows
 from toolkit.training.stereo.results import METRICS_NAME, HeldOut, Outcome
-from toolkit.training.stereo.sources import Source, open_sources, spread
+from toolkit.training.stereo.sources import Source, open_sources
 from toolkit.training.stereo.teacher import taught
 
 _GPU_BATCH, _CPU_BATCH = 4, 1
@@ -62,9 +65,12 @@ def train(job: Job) -> None:
 
 
 def _starting_network(job: Job, options: StereoOptions) -> StereoNetwork:
-    keywords = {"max_disparity_px": options.max_disparity_px, **options.network}
+    keywords: dict[str, Any] = {"max_disparity_px": options.max_disparity_px, **options.network}
     if job.weights is None:
-        return build_network(job.settings.model, **keywords)  # type: ignore[arg-type]
+        network = build_network(job.settings.model, **keywords)
+        if options.head_start:
+            give_head_start(network)
+        return network
     return load_network(job.weights, job.settings.model, **keywords)
 
 

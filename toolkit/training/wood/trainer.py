@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from toolkit.base.arrays import spread
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.rgbd import read_frame, spread, wood_pairs
+from toolkit.datasets.rgbd import read_frame, wood_pairs
 from toolkit.datasets.store import Dataset, StoredPair
 from toolkit.occlusion.finder import WoodFinder
 from toolkit.occlusion.metrics import WoodErrors, wood_errors
