@@ -7,7 +7,6 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from toolkit.base import files
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.check import check_dataset
 from toolkit.datasets.records import SplitRule
@@ -80,7 +79,7 @@ def test_a_full_disk_leaves_no_half_pair(dataset, toy, monkeypatch):
         if len(calls) == 3:
             raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(files.os, "fsync", fsync)
+    monkeypatch.setattr("os.fsync", fsync)
     with pytest.raises(ToolkitError, match="No space"):
         dataset.add(*toy.views(0), toy.rig)
     assert not list((dataset.path / "pairs").iterdir())

@@ -1,5 +1,7 @@
 """The one way that hot loops are compiled."""
 
+import gc
+import threading
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -28,11 +30,31 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         """The end needs no word."""
 
 
+class _CollectorPause(event.Listener):  # type: ignore[misc]
+    """Loading and compiling make many lasting objects, which the collector would search again and again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._was_enabled: list[bool] = []
+
+    def on_start(self, _: event.Event) -> None:
+        with self._lock:
+            self._was_enabled.append(gc.isenabled())
+            gc.disable()
+
+    def on_end(self, _: event.Event) -> None:
+        with self._lock:
+            if self._was_enabled and self._was_enabled.pop():
+                gc.enable()
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compiler_lock", _CollectorPause())
 
 
 def kernel(function: Function) -> Function:
     """Compile at the first call, cache on disk, and release the interpreter lock while running."""
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    compiler = numba.njit(
+        cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
     )
+    return cast(Function, compiler(function))

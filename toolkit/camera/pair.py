@@ -9,6 +9,7 @@ import numpy as np
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.base.images import read_image
+from toolkit.base.threads import in_threads
 from toolkit.camera.rectify import rectify_view
 from toolkit.camera.rig import StereoRig
 from toolkit.camera.rows import RowOffset
@@ -51,9 +52,9 @@ def read_views(left: Path | str, right: Path | str | None = None) -> tuple[Array
     """Two RGB views as given, from two files or from one that holds them side by side."""
     if right is None:
         return split_frame(read_image(left), str(left))
-    views = read_image(left), read_image(right)
-    _same_size(*views, str(left), str(right))
-    return views
+    first, second = (view for _, view in in_threads(read_image, (left, right)))
+    _same_size(first, second, str(left), str(right))
+    return first, second
 
 
 def rectify_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:

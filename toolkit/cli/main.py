@@ -1,5 +1,7 @@
 """The entry point: mounts the commands, and turns errors into messages."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -43,6 +45,8 @@ def run(arguments: list[str] | None = None) -> None:
     """Runs one command and exits: 1 for bad input, 2 for bad usage."""
     # Our matrices are small: BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python would end by searching numba's or PyTorch's objects for garbage, which takes 0.3 s or more.
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="bt")
     except (ToolkitError, OSError) as error:

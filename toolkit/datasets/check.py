@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from toolkit.annotations.outline import CLASSES, Outline, ring_area_px
 from toolkit.base import console
 from toolkit.base.errors import ToolkitError
+from toolkit.base.threads import in_threads
 from toolkit.camera.pair import prepare_pair
 from toolkit.datasets.references import branch_outlines, branch_references, owners
 from toolkit.datasets.similar import near_duplicates, pixel_digest
@@ -37,14 +39,23 @@ def check_dataset(dataset: Dataset) -> tuple[list[StoredPair], list[Finding]]:
     """The pairs that can be read, and what was found. Changes nothing."""
     pairs: list[StoredPair] = []
     findings: list[Finding] = []
-    for name in console.track(dataset.names(), "Checking"):
-        try:
-            pair = dataset.pair(name)
-            findings += _check_pair(pair)
-            pairs.append(pair)
-        except ToolkitError as error:
-            findings.append(Finding("damaged", name, str(error)))
+    names = dataset.names()
+    for _, (pair, found) in console.track(
+        in_threads(partial(_checked, dataset), names), "Checking", len(names)
+    ):
+        pairs += [pair] if pair else []
+        findings += found
     return pairs, findings + list(_check_splits(pairs))
+
+
+def _checked(dataset: Dataset, name: str) -> tuple[StoredPair | None, list[Finding]]:
+    findings: list[Finding] = []
+    try:
+        pair = dataset.pair(name)
+        findings += _check_pair(pair)
+    except ToolkitError as error:
+        return None, [*findings, Finding("damaged", name, str(error))]
+    return pair, findings
 
 
 def outline_faults(outlines: Sequence[Outline], size_wh: tuple[int, int]) -> Iterator[tuple[int, str]]:

@@ -9,6 +9,7 @@ import numpy as np
 from toolkit.annotations.outline import BRANCH, draw_outlines, outline_colour
 from toolkit.base import console, images
 from toolkit.base.arrays import Array
+from toolkit.base.threads import in_threads
 from toolkit.datasets.records import View
 from toolkit.datasets.stored_pair import StoredPair
 
@@ -28,10 +29,10 @@ def contact_sheet(pairs: Sequence[StoredPair]) -> Array:
     view_height = max(1, round(view_width * tallest))
     tile_height = view_height + _CAPTION_PX + _GAP_PX
     sheet = np.full((math.ceil(len(pairs) / columns) * tile_height, _WIDTH_PX, 3), _PAPER, np.uint8)
-    for index, pair in enumerate(console.track(pairs, "Drawing")):
+    drawn = in_threads(lambda p: [_picture(p, view, (view_width, view_height)) for view in p.views], pairs)
+    for index, (pair, pictures) in enumerate(console.track(drawn, "Drawing", len(pairs))):
         x, y = index % columns * tile_width, index // columns * tile_height
-        for side, view in enumerate(pair.views):
-            picture = _picture(pair, view, (view_width, view_height))
+        for side, picture in enumerate(pictures):
             sheet[y + _CAPTION_PX :, x + side * (view_width + 2) :][: len(picture), : picture.shape[1]] = (
                 picture
             )

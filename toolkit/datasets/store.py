@@ -151,16 +151,19 @@ class Dataset:
         layers: Mapping[str, Array] | None = None,
         capture: Mapping[str, Any] | None = None,
         sources: Mapping[str, str] | None = None,
+        decoded: Sequence[Array] = (),
     ) -> StoredPair:
         """Stores RGB arrays as PNG, and PNG or JPEG files byte for byte.
 
         Where the same pixels are stored already, returns that pair and changes nothing. A name that
-        is taken gets a suffix. Whether the rows line up is for the caller to check.
+        is taken gets a suffix. Whether the rows line up is for the caller to check. `decoded` spares
+        reading the files again: their pixels, left first.
         """
         given = {
             view: source for view, source in zip(VIEWS, (left, right), strict=True) if source is not None
         }
-        pixels = {view: images.read_image(s) if isinstance(s, Path) else s for view, s in given.items()}
+        read = decoded or [images.read_image(s) if isinstance(s, Path) else s for s in given.values()]
+        pixels = dict(zip(given, read, strict=True))
         size_wh = _common_size_wh(name or "The pair", pixels, {"disparity": disparity_px, **(layers or {})})
         rig = rig and rig.for_size(size_wh)
         suffixes = {v: _KEPT_SUFFIXES.get(s.suffix.lower()) for v, s in given.items() if isinstance(s, Path)}

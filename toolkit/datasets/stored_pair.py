@@ -11,6 +11,7 @@ from toolkit.base import files, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.camera.calibration import read_calibration
+from toolkit.camera.pair import read_views
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.records import (
     VIEWS,
@@ -74,6 +75,10 @@ class StoredPair:
     def image(self, view: View = "left") -> Array:
         """(H, W, 3) RGB uint8 as it was added: raw where the rig is raw."""
         return images.read_image(self.image_path(view))
+
+    def images(self) -> tuple[Array, Array]:
+        """The left and the right `image`, decoded at the same time."""
+        return read_views(self.image_path("left"), self.image_path("right"))
 
     def outlines_path(self, view: View) -> Path:
         return self.folder / f"{view}.outlines.json"

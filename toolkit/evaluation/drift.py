@@ -9,6 +9,7 @@ import numpy as np
 from toolkit.base.arrays import Array
 from toolkit.base.console import note, track
 from toolkit.base.errors import ToolkitError
+from toolkit.base.threads import in_threads, started
 from toolkit.camera.alignment import MAX_MISALIGNMENT_PX, PairError, misalignment_px
 from toolkit.camera.probe import Matches
 from toolkit.camera.realign import fit_drift, measure_rows, redrifted
@@ -70,8 +71,9 @@ def correct_rig(dataset: Dataset, rig: StereoRig | None = None) -> Correction:
     matches = _measure(training, rig)
     corrected = rig.with_drift(fit_drift(matches, rig))
     _refuse_unsteady(matches, rig, corrected)
+    readings = in_threads(lambda pair: _readings(pair, corrected), training)
     offset = fit_offset(
-        [_readings(pair, corrected) for pair in track(training, "Measuring references")], corrected
+        [rows for _, rows in track(readings, "Measuring references", len(training))], corrected
     )
     if offset and offset.is_clear:
         total_px = corrected.drift.disparity_px + offset.disparity_px
@@ -141,9 +143,10 @@ def _pairs_of_rig(dataset: Dataset, given: StereoRig | None) -> tuple[StereoRig,
 def _measure(pairs: Sequence[StoredPair], rig: StereoRig) -> list[Matches]:
     matches: list[Matches] = []
     faults: Counter[str] = Counter()
-    for pair in track(pairs, "Measuring rows"):
+    measured = started(lambda pair: measure_rows(*pair.images(), rig), pairs)
+    for pair, rows in track(measured, "Measuring rows", len(pairs)):
         try:
-            matches.append(measure_rows(pair.image("left"), pair.image("right"), rig))
+            matches.append(rows.result())
         except PairError as error:
             note(f"Left out {pair.name}. {error}")
             faults[str(error)] += 1
@@ -170,13 +173,13 @@ def _refuse_worse(before: Score, after: Score) -> None:
         )
 
 
-def _readings(pair: StoredPair, rig: StereoRig) -> Array:
+def _readings(pair: StoredPair, rig: StereoRig, views: tuple[Array, Array] | None = None) -> Array:
     """(n, 3): found depth, true depth and their joint sigma, for each measured branch with a reference."""
     references = branch_references(pair)
     if not any(references):
         return np.empty((0, 3))
     try:
-        branches = Locator(rig)(pair.image("left"), pair.image("right"), pair.outlines("left"))
+        branches = Locator(rig)(*(views or pair.images()), pair.outlines("left"))
     except PairError:
         return np.empty((0, 3))
     rows = [
@@ -190,11 +193,11 @@ def _readings(pair: StoredPair, rig: StereoRig) -> Array:
 def score_rig(pairs: Sequence[StoredPair], rig: StereoRig, description: str) -> Score:
     """How well `rig` lines up these pairs and measures their branches. `description` labels the progress."""
     offsets_px, readings, references = [], [np.empty((0, 3))], 0
-    for pair in track(pairs, description):
+    for pair, views in track(in_threads(StoredPair.images, pairs), description, len(pairs)):
         references += sum(reference is not None for reference in branch_references(pair))
-        readings.append(_readings(pair, rig))
+        readings.append(_readings(pair, rig, views))
         try:
-            offsets_px.append(misalignment_px(measure_rows(pair.image("left"), pair.image("right"), rig)))
+            offsets_px.append(misalignment_px(measure_rows(*views, rig)))
         except PairError as error:
             note(f"The rows of {pair.name} cannot be scored. {error}")
     found_m, true_m, _ = np.concatenate(readings).T

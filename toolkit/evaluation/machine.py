@@ -1,8 +1,9 @@
 """The computer that a timing was taken on."""
 
-import os
 import platform
 from pathlib import Path
+
+from toolkit.base.threads import usable_cores
 
 
 def describe_machine() -> str:
@@ -11,5 +12,4 @@ def describe_machine() -> str:
     lines = listing.read_text().splitlines() if listing.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor() or platform.machine()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{processor}, {cores} cores, {platform.system()}, Python {platform.python_version()}"
+    return f"{processor}, {usable_cores()} cores, {platform.system()}, Python {platform.python_version()}"

@@ -89,7 +89,7 @@ class PairTrial:
         try:
             if self._rig is None:
                 raise ToolkitError("It has no calibration: give --calib.")
-            left, right = self._stored.image("left"), self._stored.image("right")
+            left, right = self._stored.images()
             if warm_up:
                 prepare_pair(left, right, self._rig)
             pair, prepare_s = timed(partial(prepare_pair, left, right, self._rig))

@@ -11,6 +11,7 @@ from toolkit.annotations.shapes import clipped_ring
 from toolkit.base import console, defaults
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.base.threads import started
 from toolkit.camera.pair import StereoPair, prepare_pair
 from toolkit.datasets.references import centre_line_px
 from toolkit.datasets.store import Dataset, StoredPair
@@ -28,18 +29,14 @@ _DENSE_WINDOW_PX = 60
 def propagate_dataset(dataset: Dataset, pairs: Sequence[StoredPair]) -> Tally:
     """Drafts the right view of each pair whose left is labelled. A person's outlines are never replaced."""
     tally = Tally()
-    for pair in console.track(pairs, "Propagating"):
-        outlines = pair.outlines("left", drafts=True)
-        if not (pair.is_stereo and pair.rig and outlines):
-            tally.counts["without left outlines or calibration"] += 1
-            continue
-        if not is_replaceable(pair.outlines("right", drafts=True)):
-            tally.counts["labelled already"] += 1
-            continue
+    for pair, work in console.track(started(_carried, pairs), "Propagating", len(pairs)):
         try:
-            carried = propagate(prepare_pair(pair.image("left"), pair.image("right"), pair.rig), outlines)
+            carried = work.result()
         except ToolkitError as error:
             tally.refuse(pair.name, error)
+            continue
+        if isinstance(carried, str):
+            tally.counts[carried] += 1
             continue
         tally.notes += [
             f"{pair.name} outline {number}: not found in the right view; draw it there if it shows"
@@ -55,6 +52,16 @@ def propagate_dataset(dataset: Dataset, pairs: Sequence[StoredPair]) -> Tally:
             else:
                 tally.counts["unchanged"] += 1
     return tally
+
+
+def _carried(pair: StoredPair) -> list[Outline | None] | str:
+    """What `propagate` gives, or why the pair is left alone."""
+    outlines = pair.outlines("left", drafts=True)
+    if not (pair.is_stereo and pair.rig and outlines):
+        return "without left outlines or calibration"
+    if not is_replaceable(pair.outlines("right", drafts=True)):
+        return "labelled already"
+    return propagate(prepare_pair(*pair.images(), pair.rig), outlines)
 
 
 def propagate(pair: StereoPair, outlines: Sequence[Outline]) -> list[Outline | None]:

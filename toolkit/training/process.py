@@ -3,6 +3,8 @@
 Lightning starts the same command once more for each further device.
 """
 
+import atexit
+import gc
 import signal
 import sys
 import traceback
@@ -43,4 +45,5 @@ def _explain(error: Exception, run: Run) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # checkpoints are always whole, so there is nothing to tidy
     exit_with_parent()
+    atexit.register(gc.freeze)  # spares a last search of PyTorch's objects for garbage
     sys.exit(main(Run(Path(sys.argv[1]), RunRecord.model_validate_json(sys.argv[2]))))

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from toolkit.annotations.outline import Outline
 from toolkit.base import console, images
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.base.threads import started
 from toolkit.camera.calibration import read_calibration
 from toolkit.camera.formats.native import rig_to_json
 from toolkit.camera.pair import prepare_pair, read_views
@@ -104,8 +106,11 @@ class Adder:
         return layout.match_views(root, paths)
 
     def _add_shots(self, root: Path, shots: Sequence[Shot]) -> None:
-        for shot in console.track(shots, "Adding"):
-            self.tally.attempt(shot.left, lambda: self._add_shot(root, shot))  # noqa: B023
+        for shot, reading in console.track(started(self._read, shots), "Adding", len(shots)):
+            self.tally.attempt(shot.left, partial(self._add_shot, root, shot, reading))
+
+    def _read(self, shot: Shot) -> Sequence[Array]:
+        return (images.read_image(shot.left),) if self._settings.single else read_views(shot.left, shot.right)
 
     def add_labelled(self, labelled: Sequence[LabelledImage]) -> None:
         """Adds a label export's images as single views. Its splits are kept if it has several."""
@@ -133,13 +138,11 @@ class Adder:
         self.dataset.add(left, right, rig, **found | {k: v for k, v in given.items() if v is not None})
         return "added"
 
-    def _add_shot(self, root: Path, shot: Shot) -> str:
+    def _add_shot(self, root: Path, shot: Shot, reading: Future[Sequence[Array]]) -> str:
         is_frame = shot.right is None and not self._settings.single
         if is_frame:
             self._check_frame(root, shot.left)
-        pixels: Sequence[Array] = (
-            (images.read_image(shot.left),) if self._settings.single else read_views(shot.left, shot.right)
-        )
+        pixels = reading.result()
         size_wh = pixels[0].shape[1], pixels[0].shape[0]
         paths = dict(zip(VIEWS[: len(pixels)], (shot.left, shot.right or shot.left), strict=False))
         if is_frame:
@@ -164,6 +167,7 @@ class Adder:
             right,
             rig,
             name=shot.name,
+            decoded=pixels,
             set_distance_m=(truth and truth.nominal_m) or layout.stated_distance_m(root, shot.left),
             outlines=outlines,
             references=truth.references(outlines["left"], size_wh) if truth else (),
@@ -178,7 +182,8 @@ class Adder:
         side = layout.missing_side(root, path)
         if not _is_frame(path):
             raise ToolkitError(
-                f"it has no {side} view of the same name. Add that, or remove this one."
+                f"it has no {side} view of the same name. Add that, or remove this one. For single "
+                "views, give --single, or their label file as the source."
                 if side
                 else "it is in no pair and is no side-by-side frame. Put left and right into the names of "
                 "the files or folders, or give the left and the right folder in that order. For single "
@@ -237,12 +242,14 @@ class Adder:
         with image_file(image) as path:
             if path is None:
                 raise ToolkitError("its image was not found. Give the folder with --images.")
-            if known := self._find([pixel_digest(images.read_image(path))]):
+            pixels = images.read_image(path)
+            if known := self._find([pixel_digest(pixels)]):
                 return self._revisit(known, [], None, {"left": image.outlines})
             return self._store(
                 path,
                 None,
                 None,
+                decoded=[pixels],
                 name=stem_of(parts_of(image.name)[-1]),
                 split=image.split if keep_split else None,
                 outlines={"left": image.outlines},

@@ -1,24 +1,17 @@
 """Puts simulated pairs into a data set."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from toolkit.base import console
+from toolkit.base.threads import in_threads
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.simulator.shot import Shot, check_request, simulate
 from toolkit.datasets.store import Dataset
 
 DISTANCES_M = (1.0, 1.5, 2.0)
-_MAX_THREADS = 8
 _USER_STREAM = 1
-
-Task = TypeVar("Task")
-Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -37,20 +30,8 @@ class Order:
         return simulate(self.seed, distance_m=self.distance_m, kind=self.kind, rig=rig, hard=self.hard)
 
 
-def rendered(shoot: Callable[[Task], Made], orders: Sequence[Task]) -> Iterator[tuple[Task, Made]]:
-    """Renders on several threads, in order, and only a few pairs ahead of the reader."""
-    threads = min(os.cpu_count() or 1, _MAX_THREADS)
-    waiting: deque[tuple[Task, Future[Made]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for place, order in enumerate(orders, 1):
-            waiting.append((order, pool.submit(shoot, order)))
-            while len(waiting) > (threads if place < len(orders) else 0):
-                done, future = waiting.popleft()
-                yield done, future.result()
-
-
 def fill(dataset: Dataset, orders: Sequence[Order], rig: StereoRig | None = None) -> None:
-    shots = rendered(lambda order: order.shoot(rig), orders)
+    shots = in_threads(lambda order: order.shoot(rig), orders)
     for order, shot in console.track(shots, "Simulating", len(orders)):
         assert shot.occlusion is not None
         dataset.add(

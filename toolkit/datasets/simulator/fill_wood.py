@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from toolkit.base import console
+from toolkit.base.threads import in_threads
 from toolkit.camera.rgbd import d435
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.records import SIMULATOR, SPLITS
 from toolkit.datasets.rgbd import FORM, NOVELTY, SEEN, UNSEEN, wood_layers
-from toolkit.datasets.simulator.fill import rendered
 from toolkit.datasets.simulator.forms import FORMS
 from toolkit.datasets.simulator.grove import HELICES, Grove
 from toolkit.datasets.simulator.shot import check_request
@@ -67,7 +67,7 @@ def plan_frames(
 
 def fill_wood(dataset: Dataset, orders: Sequence[WoodOrder], rig: StereoRig, bare: bool = True) -> None:
     grove = lru_cache(maxsize=16)(Grove)
-    views = rendered(lambda o: grove(o.form, o.seed).view(o.view, o.views, rig, bare), orders)
+    views = in_threads(lambda o: grove(o.form, o.seed).view(o.view, o.views, rig, bare), orders)
     for order, view in console.track(views, "Simulating", len(orders)):
         layers = wood_layers(view.depth_m, view.wood_m, view.hidden)
         novelty = UNSEEN if FORMS[order.form].held_out else SEEN

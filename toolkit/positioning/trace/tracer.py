@@ -22,6 +22,7 @@ MAX_SIGMA_M = 0.0075  # within reach; further out, only the limit in pixels hold
 LOST_LIMB_SIGMA_M = 0.08  # how far from the rest a limb that could not be measured may lie
 MAX_WIDTH_M = 1.0
 MIN_TAPER = 0.93  # a root is not clearly thinner than its tip
+SNAP_PX = 32  # more than two centre lines can stray from their outlines
 AXIS_STRIDE = 3  # stations for each point of a reported axis
 
 
@@ -83,9 +84,7 @@ class _Tracer:
     def branch(self, index: int) -> Branch:
         wood = self._wood(index)
         if wood is Status.AMBIGUOUS:  # one of the two matches may belong to a neighbour
-            others = (self._wood(i) for i, outline in enumerate(self._outlines) if outline.label != TRUNK)
-            known = [tube for other in others if isinstance(other, _Wood) for tube in other.tubes]
-            wood = self._measure(self._outlines[index], known)
+            wood = self._measure(self._outlines[index], self._rivals(index))
         if isinstance(wood, Status):
             return Branch(wood)
         if fault := _fault(wood):
@@ -115,6 +114,14 @@ class _Tracer:
         )
         distance_m, sigma_m = lengths_px @ [(t.distance_m, t.sigma_m) for t in tubes] / lengths_px.sum()
         return _Wood(tubes, float(distance_m), float(np.hypot(sigma_m, lost * LOST_LIMB_SIGMA_M)))
+
+    def _rivals(self, index: int) -> list[Tube]:
+        """The branches' tubes that the right view may show where it could show this outline."""
+        reach_px = np.array([self._range_px[1] - self._range_px[0], 0]) + SNAP_PX
+        low, high = self._bounds_px[:, :2], self._bounds_px[:, 2:]
+        near = ((low < high[index] + reach_px) & (high > low[index] - reach_px)).all(axis=1)
+        woods = (self._wood(i) for i in np.flatnonzero(near).tolist() if self._outlines[i].label != TRUNK)
+        return [tube for wood in woods if isinstance(wood, _Wood) for tube in wood.tubes]
 
     def _neighbours(self, index: int, tube: Tube) -> Iterator[Tube]:
         """The other outlines' tubes that may lie at the start of `tube`."""

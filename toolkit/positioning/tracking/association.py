@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ SLACK_PX, ADRIFT_PX = 3.0, 12.0  # beyond the limb's half-width; the latter for 
 LEAST_SHARE = 0.35  # of the shorter of the two
 SAME_DEPTH = 0.05
 DUPLICATE = 0.5  # of a limb's length
+
+Limb = TypeVar("Limb", Sighting, Strand)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +37,29 @@ def overlap(limb: Sighting | Strand, known: Strand) -> Overlap:
     return Overlap(len(shared) * mine.step_px, 2 * np.count_nonzero(level) > len(shared))
 
 
+def _nearby(limbs: Sequence[Sighting | Strand], others: Sequence[Limb]) -> list[list[Limb]]:
+    """For each limb, the others that it could overlap, going by their boxes."""
+    mine, theirs = _boxes_px(limbs)[:, None], _boxes_px(others)
+    meet = ((mine[..., :2] <= theirs[:, 2:]) & (theirs[:, :2] <= mine[..., 2:])).all(axis=2)
+    return [[others[index] for index in np.flatnonzero(row)] for row in meet]
+
+
+def _boxes_px(limbs: Sequence[Sighting | Strand]) -> Array:
+    """(n, 4): left, top, right and bottom, with the widest slack that `overlap` gives."""
+    boxes = np.empty((len(limbs), 4))
+    for box, curve in zip(boxes, (limb.curve for limb in limbs), strict=True):
+        slack_px = curve.half_px.max() + ADRIFT_PX + curve.step_px / 2
+        box[:2], box[2:] = curve.xy_px.min(axis=0) - slack_px, curve.xy_px.max(axis=0) + slack_px
+    return boxes
+
+
 def associate(
     sightings: Sequence[Sighting], tracks: Sequence[Track]
 ) -> dict[Track, tuple[Sighting, Overlap]]:
     """Pairs them one to one, the longest overlaps first, and tracks in sight before those adrift."""
     candidates = []
-    for track in tracks:
-        for sighting in sightings:
+    for track, near in zip(tracks, _nearby([track.limb for track in tracks], sightings), strict=True):
+        for sighting in near:
             shared = overlap(sighting, track.limb)
             shorter_px = min(sighting.curve.seen_px, track.limb.curve.seen_px)
             if shared.length_px > LEAST_SHARE * shorter_px * (1 if shared.level else 2):
@@ -48,13 +67,20 @@ def associate(
                     (shared.length_px * (1 if track.limb.found else 0.3), track, sighting, shared)
                 )
     pairs: dict[Track, tuple[Sighting, Overlap]] = {}
+    taken: set[Sighting] = set()
     for _, track, sighting, shared in sorted(candidates, key=lambda candidate: -candidate[0]):
-        if track not in pairs and all(sighting is not taken for taken, _ in pairs.values()):
+        if track not in pairs and sighting not in taken:
             pairs[track] = sighting, shared
+            taken.add(sighting)
     return pairs
 
 
-def is_part_of(limb: Sighting | Strand, others: Sequence[Strand]) -> bool:
+def parts_of(limbs: Sequence[Sighting | Strand], others: Sequence[Strand]) -> set[Sighting | Strand]:
+    """The limbs that are part of one of the others."""
+    return {limb for limb, near in zip(limbs, _nearby(limbs, others), strict=True) if _is_part_of(limb, near)}
+
+
+def _is_part_of(limb: Sighting | Strand, others: Sequence[Strand]) -> bool:
     shared = (overlap(limb, other) for other in others)
     return any(both.level and both.length_px > DUPLICATE * limb.curve.seen_px for both in shared)
 

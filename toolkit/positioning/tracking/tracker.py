@@ -11,7 +11,7 @@ from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.scene import within_reach
 from toolkit.positioning.trace.samples import GreyedPair
-from toolkit.positioning.tracking.association import associate, is_part_of
+from toolkit.positioning.tracking.association import associate, parts_of
 from toolkit.positioning.tracking.motion import Motion, Odometer
 from toolkit.positioning.tracking.strand import View
 from toolkit.positioning.tracking.track import Sighting, Track
@@ -102,13 +102,11 @@ class Tracker:
             elif track.limb.found:
                 track.keep(None, view)
         matched = [track.limb for track in pairs if track.limb.found]
-        self._tracks = [
-            track for track in self._tracks if track in pairs or not is_part_of(track.limb, matched)
-        ]
         taken = {sighting for sighting, _ in pairs.values()}
-        new = [
-            sighting for sighting in sightings if sighting not in taken and not is_part_of(sighting, matched)
-        ]
+        spare = [sighting for sighting in sightings if sighting not in taken]
+        parts = parts_of([*spare, *(track.limb for track in self._tracks if track not in pairs)], matched)
+        self._tracks = [track for track in self._tracks if track.limb not in parts]
+        new = [sighting for sighting in spare if sighting not in parts]
         self._tracks += [Track(next(self._ids), sighting, view, self._time_s) for sighting in new]
         self._wait_s = PATIENCE * SOONEST_S if new else min(PATIENCE * self._wait_s, LATEST_S)
         self._checked, self._search_s, self._travel = view.pair, self._time_s, Motion()

@@ -58,10 +58,10 @@ def _follow_all(votes: Array, index: Array, seeds: Array, width: int, height: in
         if not free[seed]:
             continue
         start = stations[_MAX_STEPS]
-        start[:] = votes[seed]
+        _copy(votes[seed], start)
         _settle(votes, index, free, start)
-        ahead = _walk(votes, index, free, stations[_MAX_STEPS:], 1.0, width, height)
-        behind = _walk(votes, index, free, stations[_MAX_STEPS::-1], -1.0, width, height)
+        ahead = _walk(votes, index, free, stations, 1.0, width, height)
+        behind = _walk(votes, index, free, stations, -1.0, width, height)
         line = stations[_MAX_STEPS - behind : _MAX_STEPS + ahead + 1].copy()
         free[seed] = False
         for station in line:
@@ -73,15 +73,15 @@ def _follow_all(votes: Array, index: Array, seeds: Array, width: int, height: in
 
 @kernel
 def _walk(votes: Array, index: Array, free: Array, path: Array, sense: float, width: int, height: int) -> int:
-    """Extend `path` from its first station, coasting over short gaps. Gives the last supported step."""
+    """Extend `path` from its middle station, coasting over short gaps. Gives the last supported step."""
     last = 0
-    for step in range(1, len(path)):
-        here = path[step]
-        here[:] = path[step - 1]
+    for step in range(1, _MAX_STEPS + 1):
+        here = path[_MAX_STEPS + int(sense) * step]
+        _copy(path[_MAX_STEPS + int(sense) * (step - 1)], here)
         here[X] += sense * STEP_PX * math.cos(here[ANGLE])
         here[Y] += sense * STEP_PX * math.sin(here[ANGLE])
         inside = 0 <= here[X] < width and 0 <= here[Y] < height
-        if not inside or abs(here[ANGLE] - path[0, ANGLE]) > math.pi:
+        if not inside or abs(here[ANGLE] - path[_MAX_STEPS, ANGLE]) > math.pi:
             break
         _settle(votes, index, free, here)
         if here[SUPPORT] >= _MIN_SUPPORT:
@@ -89,6 +89,13 @@ def _walk(votes: Array, index: Array, free: Array, path: Array, sense: float, wi
         elif step - last > _COAST_STEPS + here[HALF_WIDTH] / STEP_PX:
             break
     return last
+
+
+@kernel
+def _copy(source: Array, target: Array) -> None:
+    """Assigning to a slice would take two seconds to compile, for the text of its error."""
+    for column in range(len(source)):
+        target[column] = source[column]
 
 
 @kernel
