@@ -1,6 +1,15 @@
+import json
 from importlib import import_module
 
-from toolkit.evaluation.bench import harness
+import pytest
+import typer
+
+import toolkit
+from toolkit.base.errors import ToolkitError
+from toolkit.camera.rig import zed_mini
+from toolkit.cli.main import app
+from toolkit.evaluation.bench import api, commands, harness, workloads
+from toolkit.evaluation.bench.sticks import draw_sticks
 
 FEATURE = """
 import time
@@ -43,3 +52,59 @@ def test_every_feature_lists_its_comparisons():
 
 def test_an_unknown_feature_lists_the_known(bt):
     assert "disparity" in bt("bench", "speed", ok=False).stderr
+
+
+def leaves(command, path=()):
+    """Each command that does something, by its words."""
+    children = getattr(command, "commands", {})
+    if not children or command.invoke_without_command:
+        yield " ".join(path), command
+    for name, child in children.items():
+        yield from leaves(child, (*path, name))
+
+
+def test_no_command_is_left_out_and_every_option_exists():
+    known, timed = dict(leaves(typer.main.get_command(app))), set()
+    for job, rest, inputs in commands.COMMANDS[1:]:
+        name = max((name for name in known if f"{job} ".startswith(f"{name} ")), key=len)
+        options = {
+            option for parameter in known[name].params for option in parameter.opts + parameter.secondary_opts
+        }
+        assert {word for word in f"{job} {rest}".split() if word.startswith("--")} <= options, job
+        timed |= {(name, workload.large) for workload in inputs}
+    assert {name for name, large in timed if not large} == known.keys() - commands.LEFT_OUT.keys()
+    takes_no_input = {"doctor", "models"}
+    assert {
+        name for name, large in timed if large
+    } == known.keys() - commands.LEFT_OUT.keys() - takes_no_input
+
+
+def test_no_public_name_is_left_out():
+    timed = {(job.split()[0], workload.large) for job, _, inputs in api.CALLS for workload in inputs}
+    names = set(toolkit.__all__) - api.LEFT_OUT.keys()
+    assert timed == {(name, large) for name in names for large in (False, True)}
+
+
+def test_a_command_is_timed_as_a_process_of_its_own(bt):
+    (timing,) = json.loads(bt("bench", "commands", "--only", "dataset split", "--quick", "--json").stdout)[
+        "timings"
+    ]
+    assert timing["size"] == "12 pairs, 320x180" and timing["repeats"] == 1
+    assert timing["cpu_s"] > 0.05 and timing["peak_mb"] > 50  # the process that waits for it has neither
+    assert "--only" in bt("bench", "api", "--only", "no such job", ok=False).stderr
+
+
+def test_a_command_that_fails_gives_its_message_and_no_time(tmp_path):
+    (nothing,) = workloads.NOTHING
+    nothing.prepare(tmp_path)
+    with pytest.raises(ToolkitError, match=r"exit code 1.*not a data set"):
+        commands._setup(["dataset", "check"], nothing, False, tmp_path)()
+
+
+def test_the_drawn_sticks_are_measured_where_their_references_say():
+    rig = zed_mini((1280, 720))
+    sticks = draw_sticks(rig, 20)
+    branches = toolkit.Locator(rig)(sticks.left, sticks.right, sticks.outlines["left"])
+    assert [b.distance_m for b in branches] == pytest.approx(
+        [r.distance_m for r in sticks.references], abs=0.02
+    )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from toolkit.base.console import note, print_json, table
+from toolkit.base.errors import ToolkitError
 from toolkit.cli.options import JsonOption
 
 app = typer.Typer()
@@ -15,18 +16,22 @@ app = typer.Typer()
 def bench(
     features: Annotated[
         list[str] | None,
-        typer.Argument(help="Such as disparity or locate.  [default: all]"),
+        typer.Argument(help="Such as commands, api, disparity or locate.  [default: all]"),
     ] = None,
     dataset: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Time disparity, locate and pipeline on these labelled pairs."),
     ] = None,
     quick: Annotated[bool, typer.Option("--quick", help="Leave out the large inputs.")] = False,
+    only: Annotated[
+        str,
+        typer.Option(metavar="TEXT", help='Only the jobs and inputs whose names hold this, such as "710".'),
+    ] = "",
     count: Annotated[int, typer.Option(min=1, metavar="N", help="Timed repeats, at most.")] = 5,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the results as JSON.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Time and peak memory of each feature, beside its peer."""
+    """Time and peak memory of each feature beside its peer, and of every command and public function."""
     from toolkit.base.files import write_json
     from toolkit.evaluation.bench.harness import FEATURES, module_of, run_module
     from toolkit.evaluation.bench.scenes import use_dataset
@@ -37,9 +42,11 @@ def bench(
         use_dataset(dataset)
     timings = []
     for feature, module in modules.items():
-        for group in run_module(module, count, quick):
+        for group in run_module(module, count, quick, only):
             note(f"Timed {feature}: {group[0].job}, {group[0].size}")
             timings += group
+    if not timings:
+        raise ToolkitError(f"No job or input has '{only}' in its name: change --only, or leave out --quick.")
     results = {"machine": describe_machine(), "timings": timings}
     if out:
         write_json(out, results)
@@ -62,5 +69,5 @@ def bench(
         ],
     )
     note("Speed-up is the fastest peer's CPU time over ours. Peak memory is the whole process's.")
-    for name, reason in dict.fromkeys((t.name, t.skipped) for t in timings if t.skipped):
+    for name, reason in dict.fromkeys((t.name if t.peer else t.job, t.skipped) for t in timings if t.skipped):
         note(f"Skipped {name}: {reason}")

@@ -21,7 +21,7 @@ from toolkit.evaluation.bench.harness import Comparison, Setup
 
 _SIZE_WH = (1920, 1080)
 _SMALL = 40
-_OUTLINES = 6
+OUTLINES = 6
 _POINTS = 40
 
 
@@ -31,6 +31,7 @@ def comparisons() -> list[Comparison]:
     for count in (_SMALL, 10_000):
         to_yolo: dict[str, Setup] = {"ultralytics": partial(_ultralytics, count)}
         to_coco: dict[str, Setup] = {}
+        prepare = partial(_prepare, count)
         if count == _SMALL:
             to_yolo["supervision"] = partial(_supervision_to_yolo, count)
             to_coco["supervision"] = partial(_supervision_to_coco, count)
@@ -40,7 +41,6 @@ def comparisons() -> list[Comparison]:
         ):
             ours = {"bt convert": partial(_ours, count, source, write)}
             small = count == _SMALL
-            prepare = partial(_prepare, count)
             found.append(Comparison(job, f"{count:,} images", ours, peers, prepare, not small, warm_up=small))
     return found
 
@@ -53,10 +53,11 @@ def _strip(rng: np.random.Generator, start: Array, step: Array) -> Array:
 
 
 def _prepare(count: int, scratch: Path) -> None:
-    """Images of a trunk and five branches, one of them in two pieces, in both formats."""
-    folder = scratch / str(count)
-    if folder.exists():
-        return
+    write_labels(count, scratch / str(count))
+
+
+def write_labels(count: int, folder: Path) -> None:
+    """Images of a trunk and five branches, one of them in two pieces, as `coco` and as `yolo`."""
     rng = np.random.default_rng(0)
     blank = io.BytesIO()
     Image.new("1", _SIZE_WH).save(blank, "PNG")
@@ -64,7 +65,7 @@ def _prepare(count: int, scratch: Path) -> None:
     images = []
     for number in range(count):
         outlines = []
-        for index in range(_OUTLINES):
+        for index in range(OUTLINES):
             start, angle = rng.uniform((400, 400), (1500, 680)), rng.uniform(0, 2 * np.pi)
             step = 150 * np.array([np.cos(angle), np.sin(angle)])
             pieces = [_strip(rng, start + 1.3 * piece * step, step) for piece in range(1 + (index == 1))]

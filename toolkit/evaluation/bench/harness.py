@@ -28,11 +28,23 @@ FEATURES = (
     "wood",
     "convert",
     "simulate",
+    "commands",
+    "api",
 )
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
 _ENOUGH_S = 10.0  # no further repeat starts after this much timed work
 
 Setup = Callable[[Path], Callable[[], object]]
+
+
+class Compiled(Exception):
+    """Raised by work whose time went into compiling. It is set up and timed once more."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +58,10 @@ class Comparison:
         job: what is done, such as "disparity map".
         size: the input, such as "1920x1080".
         prepare: writes the inputs into the scratch folder, in a process of its own. A feature's
-            comparisons share that folder.
+            comparisons share that folder, and an equal function runs once.
         large: left out by `bt bench --quick`.
         warm_up: run once before timing.
+        command: the work starts a process. It is timed once, on as many threads as it likes.
     """
 
     job: str
@@ -58,6 +71,20 @@ class Comparison:
     prepare: Callable[[Path], object] | None = None
     large: bool = False
     warm_up: bool = True
+    command: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.job}, {self.size}"
+
+
+def left_out(job: str, reason: str) -> Comparison:
+    """A job that is listed with the reason why it is not timed."""
+
+    def refuse(scratch: Path) -> Callable[[], object]:
+        raise ToolkitError(reason)
+
+    return Comparison(job, "none", {"not timed": refuse}, {})
 
 
 @dataclass(frozen=True)
@@ -76,15 +103,18 @@ class Timing:
     skipped: str | None = None
 
 
-def run_module(module: str, repeats: int = 5, quick: bool = False) -> Iterator[list[Timing]]:
-    """The timings of each of a module's comparisons, peers first."""
+def run_module(module: str, repeats: int = 5, quick: bool = False, only: str = "") -> Iterator[list[Timing]]:
+    """The timings of each of a module's comparisons whose job or size holds `only`, peers first."""
     comparisons = _comparisons(module)
+    failures: dict[object, dict[str, Any]] = {}
     with tempfile.TemporaryDirectory(prefix="bt-bench-") as scratch:
         for index, comparison in enumerate(comparisons):
-            if quick and comparison.large:
+            if (quick and comparison.large) or only.lower() not in comparison.title.lower():
                 continue
             place = (module, index, Path(scratch))
-            failure = _apart(_prepare, *place) if comparison.prepare else {}
+            if comparison.prepare not in failures:
+                failures[comparison.prepare] = _apart(_prepare, *place) if comparison.prepare else {}
+            failure = failures[comparison.prepare]
             yield with_speed_ups(
                 [
                     Timing(
@@ -92,7 +122,10 @@ def run_module(module: str, repeats: int = 5, quick: bool = False) -> Iterator[l
                         comparison.size,
                         name,
                         name in comparison.peers,
-                        **(failure or _apart(_measure, *place, name, repeats)),
+                        **(
+                            failure
+                            or _apart(_measure, *place, name, repeats, one_thread=not comparison.command)
+                        ),
                     )
                     for name in (*comparison.peers, *comparison.ours)
                 ]
@@ -116,19 +149,28 @@ def _comparisons(module: str) -> list[Comparison]:
     return import_module(module).comparisons()
 
 
-def _apart(function: Callable[..., dict[str, Any]], *arguments: object) -> dict[str, Any]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker) as pool:
+def _apart(
+    function: Callable[..., dict[str, Any]], *arguments: object, one_thread: bool = True, again: bool = True
+) -> dict[str, Any]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (one_thread,)) as pool:
         try:
             return pool.submit(function, *arguments).result()
+        except Compiled:
+            if again:
+                return _apart(function, *arguments, one_thread=one_thread, again=False)
+            return {
+                "skipped": "it compiles at every start: set NUMBA_CACHE_DIR to a folder that can be written"
+            }
         except (ToolkitError, ImportError) as error:
             return {"skipped": str(error)}
         except BrokenProcessPool:
             return {"skipped": "its process was killed, most likely for lack of memory"}
 
 
-def _start_worker() -> None:
-    """One thread, so that waiting threads add no CPU time, and nothing on standard output."""
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
+def _start_worker(one_thread: bool) -> None:
+    """Nothing on standard output. On one thread, waiting threads add no CPU time."""
+    if one_thread:
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, "1"))
     os.dup2(2, 1)
 
 
@@ -141,7 +183,9 @@ def _prepare(module: str, index: int, scratch: Path) -> dict[str, Any]:
 def _measure(module: str, index: int, scratch: Path, name: str, repeats: int) -> dict[str, Any]:
     comparison = _comparisons(module)[index]
     work = {**comparison.peers, **comparison.ours}[name](scratch)
-    if comparison.warm_up:
+    if comparison.command:
+        repeats = 1
+    elif comparison.warm_up:
         work()
     cpu_s: list[float] = []
     wall_s: list[float] = []
