@@ -23,6 +23,7 @@ runs:
   segstereo:
   ga-net:
   hsmnet:
+    options: {freeze_norm_after: 0.05} # its coarsest volume has too few cells here for batch statistics
   edgestereo:
   # A stage matches even when untrained, and cannot learn pixels by heart. So these run for a fixed time,
   # and are to be compared with their own start.

@@ -43,6 +43,7 @@ class StereoOptions(BaseModel):
 
     max_disparity_px: int | None = Field(None, ge=4, le=2048)
     network: dict[str, JsonValue] = Field({}, description="Keywords of a new network.")
+    head_start: bool = Field(False, description="Random weights that learn to match sooner.")
     frozen: list[str] = Field([], description="Patterns for the names of tensors that do not learn.")
     freeze_norm_after: Share = Field(1.0, description="Batch norm keeps its statistics from then on.")
 
