@@ -75,3 +75,13 @@ def test_nothing_is_left_in_the_home_folder(model, tmp_path):
     plain = {key: value for key, value in os.environ.items() if not key.startswith(("ORT_", "XDG_"))}
     subprocess.run([sys.executable, "-c", code, model], env=plain | {"HOME": str(home)}, check=True)
     assert not list(home.iterdir())
+
+
+@pytest.mark.parametrize("vnni", [False, True])
+def test_the_default_ridge_is_int8_only_where_that_is_quicker(monkeypatch, vnni):
+    from toolkit.segmentation.segmentor import build_segmentor
+
+    monkeypatch.setenv(onnx.PROVIDER_VARIABLE, "cpu")
+    monkeypatch.setattr(onnx.cv2, "checkHardwareSupport", lambda _: vnni)
+    kinds = [build_segmentor(name)._session.metadata.get("bt.precision") for name in (None, "ridge-float")]
+    assert kinds == ["int8" if vnni else None, None]

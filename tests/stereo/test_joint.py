@@ -68,10 +68,11 @@ def test_one_pass_gives_ridges_outlines_and_their_distances(monkeypatch):
     assert len(passes) == 1
     measured = [branch.distance_m for branch in branches if branch.distance_m]
     assert all(min(abs(m - true.distance_m) for m in measured) < 0.02 for true in shot.references)
-    apart = Locator(shot.rig, seg="ridge", stereo="joint")(shot.left, shot.right)
+    apart = Locator(shot.rig, seg="ridge-float", stereo="joint")(shot.left, shot.right)
     assert [b.distance_m for b in apart] == pytest.approx([b.distance_m for b in branches], abs=1e-4)
     areas = [
-        [o.area_px for o in build_segmentor(name)(shot.left)] for name in ("ridge", "joint", "ridge-int8")
+        [o.area_px for o in build_segmentor(name)(shot.left)]
+        for name in ("ridge-float", "joint", "ridge-int8")
     ]
     assert areas[1] == pytest.approx(areas[0], rel=1e-3) and sum(areas[2]) == pytest.approx(
         sum(areas[0]), rel=0.03

@@ -140,7 +140,7 @@ def test_a_wood_model(bt):
 @pytest.mark.parametrize(("limit", "precision"), [(0.1, "int8"), (0.0, "float32")])
 def test_int8_is_kept_only_where_it_holds(bt, pairs, shots, tmp_path, monkeypatch, limit, precision):
     monkeypatch.setattr(int8, "MAX_CHANGED", limit)
-    monkeypatch.setattr(int8, "_FLOAT_SHARES", (0.25,))
+    monkeypatch.setattr(int8, "_SPANS", [(0.25, 1.0)])
     done = bt("export", "ridge", "--int8", "--out", "r.onnx", "--json", *pairs)
     report = json.loads(done.stdout)
     assert report["precision"] == precision and 0 < report["int8"][0]["changed"]["masks"] < 0.1

@@ -102,6 +102,11 @@ def open_session(path: Path, provider: str | None = None, *, quiet: bool = False
     return session
 
 
+def int8_is_quicker() -> bool:
+    """Whether models run on the CPU here, and it has the instructions that make INT8 beat floats."""
+    return _has_vnni() and _candidates(os.environ.get(PROVIDER_VARIABLE))[0] == CPU
+
+
 def read_metadata(path: Path) -> dict[str, str]:
     """A model's metadata, without building it. Empty for a file that is no ONNX."""
     from google.protobuf.message import DecodeError
@@ -135,13 +140,17 @@ def _candidates(wanted: str | None) -> list[str]:
     return chosen
 
 
+def _has_vnni() -> bool:
+    return any(map(cv2.checkHardwareSupport, _VNNI))
+
+
 def _start(path: Path, content: bytes, digest: str, name: str) -> Any:
     options = runtime().SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = cv2.getNumThreads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Without VNNI, x86 sums INT8 products in 16 bits, which saturate. This picks exact, slower kernels.
-    if not any(map(cv2.checkHardwareSupport, _VNNI)):
+    if not _has_vnni():
         options.add_session_config_entry("session.x64quantprecision", "1")
     if (folder := str(path.absolute().parent)).isprintable():
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)

@@ -32,7 +32,7 @@ FAMILIES = (RIDGE, YOLO, MASK_RCNN)
 # These two are not trained by `bt train seg`. Their metadata tell their files from ridge's.
 JOINT = Family("joint", ".onnx", "Apache-2.0", "shipped (simulator)")
 YOLO_ONNX = Family("yolo_onnx", ".onnx", "AGPL-3.0", "bt export")
-SHIPPED = {"ridge": RIDGE, "ridge-int8": RIDGE, "joint": JOINT}
+SHIPPED = {"ridge": RIDGE, "ridge-int8": RIDGE, "ridge-float": RIDGE, "joint": JOINT}
 
 
 @dataclass(frozen=True)

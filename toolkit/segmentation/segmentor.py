@@ -8,7 +8,7 @@ from typing import Protocol
 from toolkit.annotations.outline import Outline
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
-from toolkit.base.onnx import read_metadata
+from toolkit.base.onnx import int8_is_quicker, read_metadata
 from toolkit.segmentation.detections import Detector
 from toolkit.segmentation.models import (
     DEFAULT_MODEL,
@@ -35,8 +35,11 @@ class Segmentor(Protocol):
 def build_segmentor(source: str | Path | None = None, *, min_score: float | None = None) -> Segmentor:
     """The segmentor in a run folder or weights file, or a shipped one by name. None is ridge.
 
+    "ridge" is "ridge-int8" where that is quicker, and else "ridge-float".
     Outlines that score under `min_score` are dropped; None leaves the choice to the model.
     """
+    if source in (None, DEFAULT_MODEL) and int8_is_quicker():
+        source = "ridge-int8"
     family, weights = find_weights(source or DEFAULT_MODEL)
     return _module(family).load(weights, min_score)
 
@@ -61,7 +64,7 @@ def find_weights(source: str | Path) -> tuple[Family, Path]:
     """The weights file that a run folder, path or name stands for, and the family that reads it."""
     path, shipped = Path(source).expanduser(), SHIPPED.get(str(source).lower())
     if shipped and (isinstance(source, str) or not path.exists()):
-        return shipped, _module(shipped).SHIPPED_WEIGHTS.with_stem(str(source).lower())
+        return shipped, _module(shipped).SHIPPED_WEIGHTS.with_stem(str(source).lower().removesuffix("-float"))
     family, weights = _by_suffix(path)
     if family is RIDGE:
         metadata = read_metadata(weights)

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,7 +19,8 @@ from toolkit.training.export.subject import Feed, Subject
 
 SAMPLES = 12
 MAX_CHANGED = 0.02
-_FLOAT_SHARES = 0.0, 0.25, 0.5  # of the convolutions, from the input on: the first ones suffer most
+_SPANS = (0.0, 1.0), (0.25, 1.0), (0.25, 0.9), (0.5, 0.9)
+"""The convolutions of each try, from the input on. The first ones suffer most, then those that regress."""
 _BETWEEN = ("Relu", "Clip", "Add", "Mul", "Sigmoid", "HardSigmoid", "Concat", "Resize", "MaxPool", "Split")
 
 
@@ -43,8 +45,8 @@ def try_int8(subject: Subject, float_file: Path, feeds: Sequence[Feed], out: Pat
     convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
     wanted, float_s = _timed(float_file, judging)
     trials = []
-    for share in _FLOAT_SHARES:
-        chosen = convolutions[round(share * (len(convolutions) - 1)) :]
+    for start, stop in _SPANS:
+        chosen = convolutions[int(start * len(convolutions)) : math.ceil(stop * len(convolutions))]
         note(f"Trying INT8 in {len(chosen)} of {len(convolutions)} convolutions.")
         _quantise(plain, out, _chains(nodes, chosen), calibration)
         got, int8_s = _timed(out, judging)
