@@ -6,7 +6,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from toolkit.annotations.formats.coco import coco_dict
+from toolkit.annotations.formats.coco import write_coco
 from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.outline import Outline
 from toolkit.base.errors import ToolkitError
@@ -61,7 +61,7 @@ def test_what_is_found_on_a_crowd_is_not_false():
     assert [scores.mask_map, scores.centre_line_precision, scores.instances] == pytest.approx([100, 100, 1])
 
 
-def test_scores_equal_a_plain_pycocotools_script():
+def test_scores_equal_a_plain_pycocotools_script(tmp_path):
     random = np.random.default_rng(0)
     images, found = [], {}
     for number in range(6):
@@ -76,7 +76,7 @@ def test_scores_equal_a_plain_pycocotools_script():
     ours = score_detections(lambda image: found[image.name], LabelSet(images))
 
     truth = COCO()
-    truth.dataset = json.loads(json.dumps(coco_dict(LabelSet(images))))
+    truth.dataset = json.loads(write_coco(LabelSet(images), tmp_path / "coco")[0].read_text())
     truth.createIndex()
     ids = {category["name"]: category["id"] for category in truth.dataset["categories"]}
     results = [
@@ -120,7 +120,8 @@ def test_images_that_are_missing_or_not_the_labelled_ones_are_refused(tmp_path):
 
 
 def test_the_command_takes_a_coco_file_with_other_class_names(bt, tmp_path):
-    content = coco_dict(LabelSet([LabelledImage("a.png", SIZE, [THICK])]))
+    (written,) = write_coco(LabelSet([LabelledImage("a.png", SIZE, [THICK])]), tmp_path / "written")
+    content = json.loads(written.read_text())
     for category in content["categories"]:
         category["name"] = {"branch": "ast"}.get(category["name"], category["name"])
     (tmp_path / "coco.json").write_text(json.dumps(content))

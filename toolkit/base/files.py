@@ -105,6 +105,8 @@ def check_yaml_size(text: str) -> None:
 def read_model(path: Path, model: type[Model]) -> Model:
     """A JSON or YAML file, checked against a pydantic model."""
     content = read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else read_json(path)
+    if content is None:
+        raise ToolkitError(f"{path} is empty: check that it is the right file, and that it was saved.")
     return validate(content, model, str(path))
 
 

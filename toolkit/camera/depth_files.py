@@ -109,10 +109,10 @@ def read_camera(path: Path) -> StereoRig:
         try:
             text = re.sub(r"\A%YAML.*", "", files.read_text(path, MAX_SETTINGS_BYTES))
             return _single_camera(Fields.from_yaml((yaml_documents(text) or [{}])[0]))
-        except ToolkitError:
+        except ToolkitError as cause:
             raise ToolkitError(
                 f"{error} For one RGB-D camera, give YAML or JSON with width, height, "
-                "fx, fy, cx and cy in pixels."
+                f"fx, fy, cx and cy in pixels. Read as that: {cause}"
             ) from None
 
 

@@ -33,10 +33,10 @@ def score_run(run: Run, dataset: Dataset) -> SegRow:
 def run_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Path) -> list[SegRow]:
     """Trains and scores each run in a folder of its name. A failure becomes that run's row."""
     training_splits(dataset)
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / f"{TABLE_NAME}.json").is_file()):
-        raise ToolkitError(f"{folder} holds other files than a recipe's runs. Give another --out.")
-    if not any(folder.glob("*")):
+    if files.is_vacant(folder):
         write_table(folder, [])
+    elif not (folder / f"{TABLE_NAME}.json").is_file():
+        raise ToolkitError(f"{folder} holds other files than a recipe's runs. Give another --out.")
     rows = []
     for number, (name, settings) in enumerate(runs.items(), 1):
         note(f"Run {number} of {len(runs)}: {name}")

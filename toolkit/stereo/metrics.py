@@ -8,6 +8,7 @@ import numpy as np
 
 from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
+from toolkit.stereo.holes import fill_rows
 
 FIGURES = ("rmse_px", "epe_px", "bad1", "bad2", "bad3", "d1", "density")
 
@@ -69,14 +70,8 @@ def fill_holes(disparity_px: Array) -> Array:
     known = np.isfinite(disparity_px)
     if known.all():
         return disparity_px
-    height, width = known.shape
-    padded = np.full((height, width + 2), np.inf, np.float32)
-    np.copyto(padded[:, 1:-1], disparity_px, where=known)
-    values, holes = padded.ravel(), np.flatnonzero(np.pad(~known, ((0, 0), (1, 1))))
-    starts = np.flatnonzero(np.diff(holes, prepend=-2) > 1)
-    lengths = np.diff(starts, append=len(holes))
-    values[holes] = np.minimum(values[holes[starts] - 1], values[holes[starts] + lengths]).repeat(lengths)
-    filled, any_known = padded[:, 1:-1], known.any(axis=1)
+    filled = fill_rows(np.where(known, disparity_px, np.nan).astype(np.float32), known.shape[1])
+    any_known = known.any(axis=1)
     filled[~any_known] = -1
     if len(rows := np.flatnonzero(any_known)):
         filled[: rows[0]], filled[rows[-1] :] = filled[rows[0]], filled[rows[-1]]

@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from toolkit.annotations.labelset import LabelledImage, LabelSet
 from toolkit.annotations.names import split_of
 from toolkit.annotations.outline import Outline
-from toolkit.annotations.output import file_names, link_image, output_folder
+from toolkit.annotations.output import link_image, output_folder
 from toolkit.annotations.reading import Reading, Sheet, check_outline_count, checked_size_wh, class_name
 from toolkit.annotations.shapes import flat_ring, mask_from_runs, measure_rings
 from toolkit.base.arrays import Array
@@ -156,12 +156,6 @@ def _unpacked(text: str) -> Array:
     runs = np.add.reduceat((codes & 31) << shifts, starts) - ((codes[ends] >> 4) << (5 * lengths))
     runs[1::2], runs[2::2] = np.cumsum(runs[1::2]), np.cumsum(runs[2::2])
     return runs
-
-
-def coco_dict(labels: LabelSet, class_names: Sequence[str] | None = None) -> dict[str, Any]:
-    """Plain data for pycocotools. Image and category ids count from 1, in the order of the set and names."""
-    pairs = list(zip(labels.images, file_names(labels), strict=True))
-    return orjson.loads(b"".join(_document(pairs, class_names or labels.class_names())))
 
 
 def write_coco(labels: LabelSet, folder: Path, class_names: Sequence[str] | None = None) -> list[Path]:

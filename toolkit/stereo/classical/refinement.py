@@ -10,6 +10,7 @@ from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
 from toolkit.stereo.classical.aggregation import joint_bilateral
 from toolkit.stereo.classical.stage import Evidence, Positive, Refinement, Weight, Window
+from toolkit.stereo.holes import fill_rows
 from toolkit.stereo.wls import spread_within_edges
 
 _OPENCV_MEDIAN_PX = 5  # its largest window on floats
@@ -82,20 +83,6 @@ class WLS(Refinement):
     def __call__(self, disparity_px: Array, evidence: Evidence) -> Array:
         known, strength = np.isfinite(disparity_px), (self.smoothness, self.sigma_grey, self.iterations)
         return np.where(known, spread_within_edges(disparity_px, known, evidence.left_rgb, strength), np.nan)
-
-
-@kernel
-def fill_rows(disparity_px: Array, widest_px: int) -> Array:
-    filled = disparity_px.copy()
-    for row in filled:
-        start, before = 0, np.float32(np.nan)
-        for x in range(len(row) + 1):
-            if x == len(row) or not np.isnan(row[x]):
-                after = row[x] if x < len(row) else np.float32(np.nan)
-                if 0 < x - start <= widest_px:
-                    row[start:x] = np.fmin(before, after)
-                start, before = x + 1, after
-    return filled
 
 
 @kernel

@@ -9,8 +9,8 @@ import numpy as np
 from toolkit.base.arrays import Array
 from toolkit.base.jit import kernel
 from toolkit.camera.pair import StereoPair
-from toolkit.stereo.classical.refinement import fill_rows
 from toolkit.stereo.classical.thin_paths import select
+from toolkit.stereo.holes import fill_rows
 from toolkit.stereo.preprocess import level_right
 from toolkit.stereo.stages import StagedMatcher, without_unseen
 from toolkit.stereo.support import blank_areas, in_patches, textured
