@@ -5,7 +5,9 @@ import copy
 import json
 import os
 import re
+import runpy
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,12 +21,22 @@ from toolkit.base import images
 from toolkit.base.errors import ToolkitError
 from toolkit.base.files import read_model
 from toolkit.camera.calibration import read_calibration
+from toolkit.camera.pair import rectify_pair
+from toolkit.camera.rig import zed_mini
+from toolkit.camera.sources.discover import open_source
+from toolkit.camera.sources.source import SourceSettings
 from toolkit.datasets.check import check_dataset
 from toolkit.datasets.ingest.reference_table import add_references
+from toolkit.datasets.stereo.plausible import check_some
+from toolkit.datasets.stereo.sets import open_stereo_set
 from toolkit.datasets.store import Dataset
 from toolkit.evaluation.protocol import Protocol
+from toolkit.evaluation.stereo.protocol import StereoProtocol
 from toolkit.positioning.tool_frame import read_tool_frame
+from toolkit.stereo.matcher import build_matcher
+from toolkit.training.recipes import read_recipe
 from toolkit.training.runs import Run
+from toolkit.training.stereo.launch import read_stages
 
 fuzzed = settings(
     max_examples=60 * int(os.environ.get("BT_FAULTS", 1)),
@@ -167,6 +179,11 @@ def read_references(path):
     add_references(Dataset.open(path.parent / "set"), path, {})
 
 
+def match(path):
+    view = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+    assert build_matcher(str(path))(rectify_pair(view, view, zed_mini((32, 24))), (0, 8)).shape == (24, 32)
+
+
 TEXTS = {
     "cvat.xml": (
         convert,
@@ -205,6 +222,24 @@ TEXTS = {
         lambda path: read_model(path, Protocol),
         "split: test\ncount: 2\nmatchers: [sgbm]\nfusions:\n  a: {sampling: polygon, mad_k: 3}\n",
     ),
+    "stereo-protocol.yaml": (
+        lambda path: read_model(path, StereoProtocol),
+        "stage: stereo\ndatasets: [set]\nmatchers: [thin, {stereo: sgbm, preprocess: both}]\nnearest_m: 1\n",
+    ),
+    "matcher.yaml": (
+        match,
+        "cost:\n  census: {window_px: 5}\nselection:\n  semi-global: {paths: 4, p1: 0.1, p2: 1}\n"
+        "refinement: [left-right, median]\npreprocess: none\nmemory_gb: 4\n",
+    ),
+    "segmentors.yaml": (
+        lambda path: read_recipe(path, {"epochs": 1}),
+        "settings: {minutes: 2, options: {a: 1}}\nruns:\n  ridge:\n  b: {model: yolov8n, weights: a.pt}\n",
+    ),
+    "stereo-runs.yaml": (
+        lambda path: read_stages(path, {}, "set", path.parent),
+        "settings: {model: psmnet, options: {crop_wh: [64, 32], score_on: dataset}}\n"
+        "runs:\n  a: {from_scratch: true, dataset: simulator}\n  b: {weights: a, options: {teacher: thin}}\n",
+    ),
     "map.pfm": (images.read_pfm, "Pf\n2 1\n-1.0\nabcdefgh"),
 }
 
@@ -235,6 +270,16 @@ def damaged_text(draw, text):
     for _ in range(draw(st.integers(1, 2))):
         tokens[draw(st.sampled_from(words) | st.integers(0, len(tokens) - 1))] = draw(st.sampled_from(WORDS))
     return "".join(tokens)
+
+
+@st.composite
+def damaged_bytes(draw, sound, within=None):
+    """With up to three of the first `within` bytes changed, and now and then cut short."""
+    content = bytearray(sound)
+    places = st.integers(0, min(len(sound), within or len(sound)) - 1)
+    for place, value in draw(st.lists(st.tuples(places, st.integers(0, 255)), min_size=1, max_size=3)):
+        content[place] = value
+    return bytes(content[: draw(st.sampled_from([None, None, None, len(sound) // 2, 0]))])
 
 
 def survive(read, path, sound, damaged):
@@ -290,12 +335,78 @@ def test_images(suffix, tmp_path):
             read_labels(path)
         images.read_image(path)
 
-    def damage(changes):
-        content = bytearray(sound)
-        for place, value in changes:
-            content[place % min(len(content), 300)] = value
-        return bytes(content)
-
     sound = images.encode_image(np.kron(np.eye(2), np.full((4, 6), 255)).astype(np.uint8), suffix)
-    changes = st.lists(st.tuples(PLACES, st.integers(0, 255)), min_size=1, max_size=3)
-    survive(read, tmp_path / f"a{suffix}", sound, changes.map(damage))
+    survive(read, tmp_path / f"a{suffix}", sound, damaged_bytes(sound, 300))
+
+
+@pytest.mark.parametrize("name", ["a.bag", "a/a.db3", "a/metadata.yaml", "mcap/mcap.mcap"])
+def test_bags(name, tmp_path):
+    def read(_):
+        with contextlib.closing(open_source(str(bag), SourceSettings())) as source:
+            assert all(frame.left.shape == frame.right.shape for frame in iter(source.read, None))
+
+    bags, bag = (
+        runpy.run_path(Path(__file__).parents[1] / "camera/test_bags.py"),
+        tmp_path / Path(name).parts[0],
+    )
+    bags["write_bag"](bag, bags["stereo"](make=lambda rgb: bags["packed"](rgb * 0))[:4])
+    sound = (tmp_path / name).read_bytes()
+    damaged = damaged_text(sound.decode()) if name.endswith(".yaml") else damaged_bytes(sound)
+    survive(read, tmp_path / name, sound, damaged)
+
+
+@pytest.mark.parametrize("name", ["calib.txt", "disp0GT.pfm", "mask0nocc.png", "truth.json", "left.json"])
+def test_a_public_stereo_set(name, inputs, tmp_path):
+    pair = Dataset.open(inputs / "set").pair("stick-0")
+    rendered, (width, height) = name.endswith(".json"), pair.size_wh
+    for view, stem in zip(pair.views, pair.views if rendered else ("im0", "im1"), strict=True):
+        shutil.copy(pair.image_path(view), tmp_path / f"{stem}.png")
+    truth = {
+        "nominal_m": 1,
+        "branches": [{"distance_m": 1.05, "diameter_mm": 20, "axis_m": [[0, 0, 1], [0, 1, 1]]}],
+    }
+    labels = {"imagePath": "left.png", "imageWidth": width, "imageHeight": height}
+    texts = {
+        "calib.txt": f"cam0=[{K}]\ncam1=[{K}]\ndoffs=0\nbaseline=63\nwidth={width}\nheight={height}\n",
+        "truth.json": json.dumps(truth),
+        "left.json": json.dumps(labels | {"shapes": [{"label": "branch", "points": RING}]}),
+    }
+    for other, text in texts.items():
+        (tmp_path / other).write_text(text.replace("320", "96").replace("240", "48"))
+    images.write_pfm(tmp_path / "disp0GT.pfm", pair.disparity_px())
+    images.write_image(tmp_path / "mask0nocc.png", np.full((height, width), 255, np.uint8))
+
+    def read(_):
+        pairs = open_stereo_set(tmp_path)
+        assert [sample.size_wh for sample in pairs] == [pair.size_wh]
+        check_some(pairs.with_disparity())
+
+    sound = (tmp_path / name).read_bytes()
+    if rendered:
+        damaged = damaged_json(json.loads(sound))
+    else:
+        damaged = damaged_text(sound.decode()) if name in texts else damaged_bytes(sound, 40)
+    survive(read, tmp_path / name, sound, damaged)
+
+
+@pytest.mark.parametrize("name", ["zipped.tar", "plain.pth", "a.safetensors"])
+def test_checkpoints(name, tmp_path):
+    """Of one layer, so that a sound file gets as far as being told which others it lacks."""
+    import safetensors.torch
+    import torch
+
+    from toolkit.stereo.networks.weights import load_network
+
+    def read(path):
+        with pytest.raises(ToolkitError) as refusal:
+            load_network(path)
+        if "does not fit" not in str(refusal.value):
+            raise refusal.value
+
+    path, tensors = tmp_path / name, {"cnet.conv1.weight": torch.ones(2)}
+    if name.endswith(".safetensors"):
+        header = {"name": "mc-cnn", "options": {"max_disparity_px": 16}}
+        safetensors.torch.save_file({"layer": torch.ones(2)}, path, {"stereo_network": json.dumps(header)})
+    else:
+        torch.save({"state_dict": tensors, "epoch": 1}, path, _use_new_zipfile_serialization="zip" in name)
+    survive(read, path, path.read_bytes(), damaged_bytes(path.read_bytes()))

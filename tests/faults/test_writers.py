@@ -88,9 +88,6 @@ WRITERS = {
         slow=True,
     ),
     "export": Writer("export run --dataset set --out new.onnx", slow=True),
-    "train joint": Writer(
-        "train joint --dataset set --epochs 2 --out new", varies=("new/*",), adds=True, slow=True
-    ),
     "train seg": Writer(
         "train seg --dataset set --epochs 3 --out new", varies=("new/*",), adds=True, slow=True
     ),

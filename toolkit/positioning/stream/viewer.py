@@ -77,10 +77,14 @@ class Viewer:
     def close(self) -> None:
         """The window stays, to look back through the flight."""
         with self._file:
-            if self._window and self._is_watched():
-                with suppress(RuntimeError):  # it was closed meanwhile
-                    self._recording.flush(timeout_sec=_FLUSH_S)
-            self._recording.disconnect()
+            try:
+                if self._is_watched():
+                    self._recording.flush(**({"timeout_sec": _FLUSH_S} if self._window else {}))
+            except RuntimeError as error:  # a window may be closed meanwhile
+                if not self._window:  # only a flush tells of a failed write
+                    raise OSError(str(error)) from error
+            finally:
+                self._recording.disconnect()
 
     def _is_watched(self) -> bool:
         """The stream goes on without its window."""
