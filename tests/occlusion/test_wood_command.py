@@ -12,10 +12,11 @@ from toolkit.camera.depth_files import read_camera
 from toolkit.camera.rgbd import d435
 from toolkit.camera.rig import zed_mini
 from toolkit.datasets.rgbd import to_millimetres
+from toolkit.datasets.simulator.grove import Grove
 from toolkit.datasets.simulator.shot import simulate
 from toolkit.occlusion.finder import WoodFinder
 from toolkit.occlusion.inputs import fill_holes
-from toolkit.occlusion.metrics import wood_errors
+from toolkit.occlusion.metrics import WoodErrors, wood_errors
 
 
 def read_cloud(path):
@@ -48,13 +49,18 @@ def test_holes_take_the_nearest_reading():
     assert (fill_holes(depth_m) == [1, 1, 1, 2, 2, 2]).all()
 
 
-def test_the_shipped_model_finds_hidden_wood_and_tells_it_apart(view):
-    finder = WoodFinder.load()
-    wood = finder(view.image, view.depth_m)
-    shares = wood_errors(wood.depth_m, view.wood_m, view.hidden).shares()
-    assert shares["iou"] > 0.5 and shares["hidden_recall"] > 0.2
-    assert view.hidden[wood.inferred].mean() > 3 * view.hidden[wood.visible].mean()
-    assert (wood.depth_m[wood.visible] == view.depth_m[wood.visible]).all()
+def test_the_shipped_model_finds_hidden_wood_of_unseen_forms_and_tells_it_apart():
+    finder, errors, inferred, visible = WoodFinder.load(), WoodErrors(), [], []
+    for seed in range(10):
+        form = ("walnut", "shagbark-hickory")[seed % 2]
+        view = Grove(form, (seed,)).view(seed % 5, 5, d435((320, 240)), bare=False)
+        wood = finder(view.image, view.depth_m)
+        assert (wood.depth_m[wood.visible] == view.depth_m[wood.visible]).all()
+        errors += wood_errors(wood.depth_m, view.wood_m, view.hidden)
+        inferred.append(view.hidden[wood.inferred])
+        visible.append(view.hidden[wood.visible])
+    assert errors.shares()["iou"] > 0.5 and errors.shares()["hidden_recall"] > 0.25
+    assert np.concatenate(inferred).mean() > 0.3 > 0.1 > np.concatenate(visible).mean()
     assert finder.card.giga_macs < 2.5
 
 

@@ -57,7 +57,7 @@ def _cones(order: forms.Order, rng: Generator) -> Array:
     cones = np.zeros(order.radius_m[:, 1:].shape, CONE)
     cones["start"], cones["end"] = order.axis_m[:, :-1], order.axis_m[:, 1:]
     cones["start_radius"], cones["end_radius"] = order.radius_m[:, :-1], order.radius_m[:, 1:]
-    cones["arc"] = order.length_m[:, None] * np.linspace(0, 1, cones.shape[1], endpoint=False)
+    cones["arc"] = order.length_m[:, None] * np.linspace(0, 1, len(cones.T), endpoint=False)
     cones["girth"], cones["tone"] = order.radius_m[:, 1:2], rng.uniform(0.8, 1.2, (len(cones), 1))
     return cones.ravel()
 

@@ -40,7 +40,7 @@ def _timed(size_wh: tuple[int, int], untrained: str | None, scratch: Path) -> Ca
         from toolkit.occlusion.networks.weights import build_network
 
         network = build_network(full_size(untrained)).eval()
-        finder = WoodFinder.of_network(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        finder = WoodFinder.of_network(network.to(memory_format=torch.channels_last))
     else:
         finder = WoodFinder.load()
     view = Grove("maple", (0,)).view(2, 5, d435(size_wh), bare=False)

@@ -38,7 +38,7 @@ class WoodModule(TrainingModule):
         learning_rate: float,
     ) -> None:
         super().__init__(job, learning_rate, _BATCH, options.steps)
-        self.network, self.options = network.to(memory_format=torch.channels_last), options  # type: ignore[call-overload]
+        self.network, self.options = network.to(memory_format=torch.channels_last), options
         self.train_pairs, self.val_pairs = pairs
         self.loss = WoodLoss(str(options.loss), network.card.architecture.kind)
 
