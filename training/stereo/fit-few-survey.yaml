@@ -23,7 +23,8 @@ runs:
   segstereo:
   ga-net:
   hsmnet:
-    options: {freeze_norm_after: 0.05} # its coarsest volume has too few cells here for batch statistics
+    # Its finest volume has 8x6 cells here, and its coarsest too few for batch statistics.
+    options: {enough: 1.1, freeze_norm_after: 0.05}
   edgestereo:
   # A stage matches even when untrained, and cannot learn pixels by heart. So these run for a fixed time,
   # and are to be compared with their own start.

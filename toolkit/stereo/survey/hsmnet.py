@@ -53,7 +53,9 @@ class _Decoder(nn.Module):
 
     def forward(self, volume: Tensor, coarser: Tensor | None) -> Tensor:
         if coarser is not None:
-            volume = volume + interpolate(self.lift(coarser), scale_factor=2.0, mode="trilinear")
+            lifted = self.lift(coarser)  # its first and last disparities are those of `volume`
+            lifted = interpolate(lifted, (volume.shape[2], *lifted.shape[3:]), None, "trilinear", True)
+            volume = volume + resized(lifted.flatten(1, 2), volume).reshape(volume.shape)
         for block in self.blocks:
             volume = volume + block(volume)
         return self.pool(volume)
@@ -75,15 +77,16 @@ class HsmNet(SurveyNetwork):
         )
 
     def estimate(self, left: Tensor, right: Tensor) -> list[Tensor]:
-        size_dhw = self.max_disparity_px, left.shape[-2], left.shape[-1]
         scales = zip(_STEPS_PX, self.features(torch.cat([left, right])), strict=True)
         maps, volume = [], None
         for (step_px, both), decoder in zip(scales, self.decoders, strict=True):
             ours, theirs = both.chunk(2)
-            gaps = [(ours - moved).abs() for moved in shifted(theirs, self.max_disparity_px // step_px)]
+            levels = self.max_disparity_px // step_px + 1
+            gaps = [(ours - moved).abs() for moved in shifted(theirs, levels)]
             volume = decoder(channels_last(torch.stack(gaps, 2)), volume)
             if self.training or step_px == self.finest:
-                maps.append(soft_argmax(self, decoder.head(volume)[:, 0], size_dhw))
+                size_dhw = levels, left.shape[-2], left.shape[-1]
+                maps.append(step_px * soft_argmax(self, decoder.head(volume)[:, 0], size_dhw))
                 if not self.training:
                     break
         return maps

@@ -48,7 +48,7 @@ class SurveyNetwork(VolumeNetwork):
 
     def margins(self, height: int, width: int) -> Margins:
         left, right, top, bottom = super().margins(height, width)
-        lone = self.training and max(height, width) <= self.multiple  # batch norm needs two values
+        lone = max(height, width) <= self.multiple  # batch norm needs two values at the coarsest scale
         return left, right + self.multiple * lone, top, bottom
 
     def working_bytes(self, height: int, width: int) -> int:

@@ -13,13 +13,13 @@ from toolkit.stereo.classical.selection import SemiGlobal
 from toolkit.stereo.classical.stage import Band
 from toolkit.stereo.classical.volume import build_volume, vertex_px
 from toolkit.stereo.networks.blocks import relu
-from toolkit.stereo.networks.warping import visible, weighted_mean
+from toolkit.stereo.networks.warping import weighted_mean
 from toolkit.stereo.survey import stages
 from toolkit.stereo.survey.patches import StageNetwork, as_band, lively, padded_grey, tower
 from toolkit.stereo.survey.paths import AXIS_STEPS_YX, scan
 
-_MARGIN = 0.5  # in the cost's unit
-_NEIGHBOUR_WEIGHT = 1.0
+_MARGIN = 0.2  # in the cost's unit
+_NEIGHBOUR_WEIGHT = 0.1  # at 1, it made the maps worse than plain semi-global's
 _shipped_cost = cache(stages.McCnn)
 
 
@@ -45,16 +45,18 @@ class SgmNets(StageNetwork):
 
     def extra_loss(self, batch: Mapping[str, Tensor]) -> Tensor:
         true_px = self.labels(batch)
-        known = true_px.isfinite() & visible(true_px.nan_to_num(-true_px.shape[-1]))
+        known = true_px.isfinite()  # hidden pixels too: only the penalties can set them right
         true = true_px.nan_to_num().round().long().clamp(0, self.max_disparity_px - 1)[:, None]
         bands = map(as_band, batch["left"], batch["right"])
         costs = self.tensor(np.stack([self._costs(band) for band in bands])).movedim(-1, 1)
         factors, plain = self.features(padded_grey(batch["left"])).chunk(4, 1), SemiGlobal()
-        losses = [
-            _hinges(costs, each[:, :1] * plain.p1, each[:, 1:] * plain.p2, step, true, known)
-            for step, each in zip(AXIS_STEPS_YX, factors, strict=True)
-        ]
-        return torch.stack(losses).mean()
+        paths, neighbours = [], []
+        for step, each in zip(AXIS_STEPS_YX, factors, strict=True):
+            p1, p2 = each[:, :1] * plain.p1, each[:, 1:] * plain.p2
+            paths.append(path_costs(costs, p1, p2, step))
+            neighbours.append(_neighbour_loss(paths[-1].detach(), p1, p2, step, true, known))
+        path_loss = _hinge(torch.stack(paths).mean(0), true, known)
+        return path_loss + _NEIGHBOUR_WEIGHT * torch.stack(neighbours).mean()
 
     def _costs(self, band: Band) -> Array:
         return build_volume(band, range(self.max_disparity_px), _shipped_cost(), ())
@@ -71,25 +73,20 @@ def path_costs(costs: Tensor, p1: Tensor, p2: Tensor, step_yx: tuple[int, int]) 
     return scan(advance, step_yx, costs, p1, p2)
 
 
-def _hinges(
-    costs: Tensor, p1: Tensor, p2: Tensor, step_yx: tuple[int, int], true: Tensor, known: Tensor
+def _hinge(costs: Tensor, wanted: Tensor, counted: Tensor) -> Tensor:
+    """The wanted disparity must cost a margin less than any that is over 1 px from it."""
+    rivals = costs.masked_fill(_away_px(costs, wanted) <= 1, torch.inf).amin(1)
+    return weighted_mean((costs.gather(1, wanted)[:, 0] - rivals + _MARGIN).relu(), counted)
+
+
+def _neighbour_loss(
+    paths: Tensor, p1: Tensor, p2: Tensor, step_yx: tuple[int, int], true: Tensor, known: Tensor
 ) -> Tensor:
-    """The path loss and the neighbour loss.
+    """The cheapest way into a pixel's true disparity must come from the true one of the pixel before."""
+    (dy, dx), jump_px = step_yx, _away_px(paths, true)
+    before, true_before, known_before = (pad(x, (dx, -dx, dy, -dy)) for x in (paths, true, known))
+    return _hinge(before + p1 * (jump_px == 1) + p2 * (jump_px > 1), true_before, known & known_before)
 
-    The cheapest path to a pixel must end at its true disparity, and the cheapest way into that disparity
-    must come from the true one of the pixel before.
-    """
-    paths = path_costs(costs, p1, p2, step_yx)
-    levels = torch.arange(costs.shape[1], device=costs.device).view(-1, 1, 1)
 
-    def before(x: Tensor) -> Tensor:
-        dy, dx = step_yx
-        return pad(x, (dx, -dx, dy, -dy))
-
-    def hinge(values: Tensor, wanted: Tensor, counted: Tensor) -> Tensor:
-        rivals = values.masked_fill((levels - wanted).abs() <= 1, torch.inf).amin(1)
-        return weighted_mean((values.gather(1, wanted)[:, 0] - rivals + _MARGIN).relu(), counted)
-
-    jump = (levels - true).abs()
-    ways_in = before(paths.detach()) + p1 * (jump == 1) + p2 * (jump > 1)
-    return hinge(paths, true, known) + _NEIGHBOUR_WEIGHT * hinge(ways_in, before(true), known & before(known))
+def _away_px(costs: Tensor, disparity_px: Tensor) -> Tensor:
+    return (torch.arange(costs.shape[1], device=costs.device).view(-1, 1, 1) - disparity_px).abs()
