@@ -74,7 +74,7 @@ def stereo(
         folder = out or defaults.RUNS / "stereo" / recipe.stem
         outcomes = train_stages(recipe, given, dataset, folder)
     else:
-        model = model or (start and start.name)
+        model = model or (start.name if start else None)
         if model is None and weights is None:
             raise ToolkitError("Name a network with --model, such as psmnet: `bt models` lists them.")
         given["model"] = model.lower() if model else network_in(given["weights"])

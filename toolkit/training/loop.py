@@ -167,7 +167,7 @@ class TrainingModule(lightning.LightningModule):
 
     def _mean_scores(self) -> dict[str, float]:
         shares, self._scores = self.from_all(self._scores), []
-        columns = defaultdict(list)
+        columns: dict[str, list[float]] = defaultdict(list)
         for scores in (scores for share in shares for scores in share):
             for name, score in scores.items():
                 columns[name] += [] if math.isnan(score) else [score]

@@ -87,7 +87,8 @@ class StereoModule(TrainingModule):
         for weight, found_px in zip(weights, outputs, strict=True):
             for name, term in self._terms(found_px, batch).items() if weight else ():
                 totals[name] = totals[name] + weight * term
-        if hasattr(self.network, "extra_loss") and (extra := self.network.extra_loss(batch)) is not None:
+        extra_loss = getattr(self.network, "extra_loss", None)
+        if extra_loss and (extra := extra_loss(batch)) is not None:
             totals["extra"] = extra
         return dict(totals)
 

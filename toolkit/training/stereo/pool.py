@@ -40,7 +40,7 @@ class Pool:
 
     def take(self, index: int) -> tuple[Example, list[str]]:
         """This pair, or the next that has a valid pixel, and the names of those that were skipped."""
-        skipped = []
+        skipped: list[str] = []
         for each in (step % len(self) for step in range(index, index + len(self))):
             if (example := self.get(each)) is not None:
                 return example, skipped
