@@ -18,7 +18,7 @@ from toolkit.evaluation.machine import describe_machine
 from toolkit.evaluation.measure import Contestants, PairResult, PairTrial
 from toolkit.evaluation.outputs import BRANCHES, REPORT, RESULTS, SUMMARY
 from toolkit.evaluation.protocol import LABELS, PAPER_MATCHER, STEREO_TASKS, MatcherChoice, Protocol
-from toolkit.evaluation.report.page import render_report
+from toolkit.evaluation.report.page import MAX_SCENES, render_report
 from toolkit.evaluation.summary import Cost, summarise
 from toolkit.segmentation.models import DEFAULT_MODEL
 from toolkit.segmentation.segmentor import build_segmentor
@@ -65,6 +65,8 @@ def evaluate(
             continue
         outcomes.append(PairTrial(stored, contestants, rigs.get(stored.name)).run(warm_up=cold))
         cold = cold and outcomes[-1].fault is not None
+        if sum(bool(o.solids and o.solids["meshes"]) for o in outcomes) > MAX_SCENES:
+            outcomes[-1].solids = None  # the report shows no more, and they are most of a pair's memory
         files.write_json(saved, outcomes[-1], indent=False)
     faults = {outcome.name: outcome.fault for outcome in outcomes if outcome.fault}
     if len(faults) == len(pairs):

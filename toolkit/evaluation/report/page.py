@@ -15,7 +15,7 @@ from toolkit.evaluation.summary import Pipeline, pipeline_of
 from toolkit.positioning.branch import REASONS
 
 _WORST_CASES = 4
-_MAX_SCENES = 8
+MAX_SCENES = 8
 _MAX_DISTANCES = 6  # set distances that get a worked example
 _CURVE_POINTS = 400
 
@@ -125,4 +125,4 @@ def _curve(pipeline: Pipeline, rows: list[Row]) -> dict[str, Any] | None:
 def _scenes(outcomes: Sequence[PairResult]) -> list[PairResult]:
     """The first pairs in which something was traced, the fullest in front."""
     traced = [(len(o.solids["meshes"]), o) for o in outcomes if o.solids and o.solids["meshes"]]
-    return [outcome for _, outcome in sorted(traced[:_MAX_SCENES], key=lambda item: -item[0])]
+    return [outcome for _, outcome in sorted(traced[:MAX_SCENES], key=lambda item: -item[0])]

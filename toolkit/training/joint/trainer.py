@@ -10,7 +10,6 @@ import torch
 from lightning.pytorch.utilities import rank_zero_only
 
 from toolkit.annotations.labelset import LabelSet
-from toolkit.base.console import track
 from toolkit.base.images import read_image
 from toolkit.base.onnx import read_metadata
 from toolkit.datasets.stereo.plausible import check_disparity
@@ -25,7 +24,7 @@ from toolkit.training.joint.plan import Plan, make_plan
 from toolkit.training.joint.weights import read_weights
 from toolkit.training.loop import fit
 from toolkit.training.ridge import weights as ridge_weights
-from toolkit.training.ridge.frames import Frame
+from toolkit.training.ridge.frames import Frame, save_missing
 
 _FINE_TUNING_RATE, _FRESH_RATE = 1e-3, 8e-3
 
@@ -65,12 +64,8 @@ def _prepare(plan: Plan, part: int, cache: Path, seed: int, long_side_px: int) -
     split, pairs = ("train", "val")[part], plan.pairs[part]
 
     def cached(name: str, count: int, make: Callable[..., Pair | Frame]) -> list[Path]:
-        """Files that a killed run or another process left are reused."""
         paths = [cache / f"{name}-{split}-{number}.npy" for number in range(count)]
-        for number, path in track(enumerate(paths), f"Preparing {split} {name}", count):
-            if not path.is_file():
-                make(number, long_side_px).save(path)
-        return paths
+        return save_missing(paths, lambda number: make(number, long_side_px), f"Preparing {split} {name}")
 
     if isinstance(pairs, int):
         paths = cached("pairs", pairs, partial(simulated_pair, seed, split))

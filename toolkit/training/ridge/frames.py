@@ -1,10 +1,11 @@
 """Labelled images at working size, prepared once and kept on disk while training runs."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from toolkit.annotations.outline import CLASSES, Outline
 from toolkit.base import files
 from toolkit.base.arrays import Array
+from toolkit.base.console import track
 from toolkit.base.planes import working_size_wh
+from toolkit.base.threads import in_threads
 from toolkit.training.ridge.centre_lines import centre_line
 
 _OVERSAMPLING = 2
@@ -74,3 +77,15 @@ def save_arrays(path: Path, *arrays: Array) -> None:
 def load_arrays(path: Path) -> list[Array]:
     record = np.asarray(np.load(path, mmap_mode="r"))
     return [record[name][0] for name in record.dtype.names or ()]
+
+
+class Savable(Protocol):
+    def save(self, path: Path) -> None: ...
+
+
+def save_missing(paths: list[Path], make: Callable[[int], Savable], description: str) -> list[Path]:
+    """Makes each numbered file, on all cores. Those that a killed run or another process left are reused."""
+    missing = [number for number, path in enumerate(paths) if not path.is_file()]
+    for number, made in track(in_threads(make, missing), description, len(missing)):
+        made.save(paths[number])
+    return paths

@@ -10,14 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from toolkit.annotations.labelset import LabelSet
 from toolkit.base import files
-from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
 from toolkit.base.images import read_image
 from toolkit.segmentation.ridge.layout import LONG_SIDE_PX
 from toolkit.segmentation.ridge.segmentor import SHIPPED_WEIGHTS
 from toolkit.training.job import TrainJob
 from toolkit.training.loop import fit
-from toolkit.training.ridge.frames import Frame
+from toolkit.training.ridge.frames import Frame, save_missing
 from toolkit.training.ridge.module import RidgeModule
 from toolkit.training.ridge.network import ENCODER, RidgeNetwork
 from toolkit.training.ridge.simulated import simulated_frame
@@ -58,18 +57,15 @@ def train(job: TrainJob) -> None:
     count = options.simulator_frames
 
     def prepared(split: str, labels: LabelSet, simulated: int) -> list[Path]:
-        """The split's frame files. Those that a killed run or another process left are reused."""
-        paths = [cache / f"{split}-{n}.npy" for n in range(simulated if count else len(labels.images))]
-        for number, path in track(enumerate(paths), f"Preparing {split} images", len(paths)):
-            if path.is_file():
-                continue
+        def make(number: int) -> Frame:
             if count:
-                simulated_frame(settings.seed, split, number, long_side_px).save(path)
-            else:
-                image = labels.images[number]
-                assert image.path is not None
-                Frame.prepare(read_image(image.path), image.outlines, long_side_px).save(path)
-        return paths
+                return simulated_frame(settings.seed, split, number, long_side_px)
+            image = labels.images[number]
+            assert image.path is not None
+            return Frame.prepare(read_image(image.path), image.outlines, long_side_px)
+
+        paths = [cache / f"{split}-{n}.npy" for n in range(simulated if count else len(labels.images))]
+        return save_missing(paths, make, f"Preparing {split} images")
 
     frames = prepared("train", job.train, count), prepared("val", job.val, min(count, _SIMULATED_VAL))
     try:
