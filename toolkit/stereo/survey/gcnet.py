@@ -15,7 +15,7 @@ _CHANNELS = 64, 64, 64, 128  # of the volumes below the first, each half as larg
 
 class GcNet(SurveyNetwork):
     multiple, range_step = 32, 32
-    footprint = 300, 52
+    footprint = 300, 60
 
     def __init__(self, max_disparity_px: int = 192) -> None:
         super().__init__(max_disparity_px)

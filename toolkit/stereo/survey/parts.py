@@ -12,7 +12,7 @@ from toolkit.stereo.networks.features import Residual
 from toolkit.stereo.networks.lean import Chain, channels_last, in_bands, inferring, precise
 from toolkit.stereo.networks.volumes import VolumeNetwork, group_volume
 
-_BAND_BYTES = 2.6e9
+_BAND_BYTES = 3e9
 _HALO_ROWS = 16
 _FEWEST_ROWS = 64
 
