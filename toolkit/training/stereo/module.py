@@ -1,7 +1,6 @@
 """The one Lightning module of all stereo networks and all kinds of supervision."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import partial
 from typing import Any
@@ -42,8 +41,8 @@ class StereoModule(TrainingModule):
         self.shuffle = not options.overfit
         self.skipped: set[str] = set()
         for layer in network.modules():
-            if isinstance(layer, torch.nn.Conv3d):
-                layer.forward = partial(_convolve, layer.forward)  # type: ignore[method-assign]
+            if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
+                layer.forward = partial(_convolve, layer)  # type: ignore[method-assign]
         for pattern in options.frozen:
             tensors = [tensor for name, tensor in network.named_parameters() if fnmatch(name, pattern)]
             if not tensors:
@@ -158,9 +157,13 @@ def window_errors(
     return disparity_errors(found_px, label_px), disparity_errors(found_px, label_px, classes == BRANCH_CLASS)
 
 
-def _convolve(forward: Callable[[Tensor], Tensor], volume: Tensor) -> Tensor:
-    """On a processor, PyTorch's bfloat16 gradients are garbage for a volume only one or two cells thick."""
-    if volume.is_cpu and min(volume.shape[2:]) <= 2:
+def _convolve(layer: torch.nn.Conv2d | torch.nn.Conv3d, values: Tensor) -> Tensor:
+    """In 32 bits where a processor's bfloat16 gradients are garbage.
+
+    That is so for a volume only one or two cells thick, and for a dilated convolution of each channel alone.
+    """
+    thin = values.ndim == 5 and min(values.shape[2:]) <= 2
+    if values.is_cpu and (thin or (layer.groups > 1 and max(layer.dilation) > 1)):
         with torch.autocast("cpu", enabled=False):
-            return forward(volume.float())
-    return forward(volume)
+            return type(layer).forward(layer, values.float())
+    return type(layer).forward(layer, values)
