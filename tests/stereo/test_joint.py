@@ -1,5 +1,7 @@
 """The shipped joint network, as a matcher and as a segmentor."""
 
+import json
+
 import cv2
 import numpy as np
 import pytest
@@ -77,3 +79,10 @@ def test_one_pass_gives_ridges_outlines_and_their_distances(monkeypatch):
     assert areas[1] == pytest.approx(areas[0], rel=1e-3) and sum(areas[2]) == pytest.approx(
         sum(areas[0]), rel=0.03
     )
+
+
+def test_branch_pixels_of_another_renderers_pairs(shared, bt):
+    """sgbm-wls has 4.2% of them off by over 2 px."""
+    done = bt("evaluate", "stereo", "--dataset", shared / "rendered", "--stereo", "joint", "--json")
+    (line,) = json.loads(done.stdout)["sets"][0]["matchers"]
+    assert line["branch_bad2"] < 0.02 and line["branch_density"] > 0.97
