@@ -21,6 +21,7 @@ LOOP_STEP_PX, FAR_SHARE = 12.0, 0.88
 MIN_JUMP_PX = 3  # of disparity, between two stretches that are different branches
 MIN_STRETCH_PX, STRETCH_COST = 60.0, 0.55
 BESIDE_PX, FLAT_PX, FLAT_COST = 6.0, 0.8, 0.42
+SCATTER_PX = 0.4  # of single stations, where the surface's lines run along the rows
 
 
 def screen_outlines(
@@ -118,7 +119,8 @@ def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float) 
         if match.cost > FLAT_COST:
             return False
         if match.rival_cost > CLEAR_RIVAL * match.cost:  # a plain side matches anywhere, and has no say
-            if middle(np.abs(match.disparity_px - disparity_px)[curve.seen]) > FLAT_PX:
+            step_px = (match.disparity_px - disparity_px)[curve.seen]
+            if abs(middle(step_px)) > FLAT_PX or middle(np.abs(step_px)) > FLAT_PX + SCATTER_PX:
                 return False
             level = True
     return level
