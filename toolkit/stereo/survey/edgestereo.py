@@ -49,7 +49,7 @@ class _Residual(nn.Module):
 class EdgeStereo(SurveyNetwork):
     multiple, range_step, fixed_range = 8, 4, True
     head_weights = (0.4, 0.6, 0.8, 1.0)
-    footprint = 800, 0
+    footprint = 1000, 0
 
     def __init__(self, max_disparity_px: int = 192) -> None:
         super().__init__(max_disparity_px)

@@ -58,7 +58,7 @@ class _Guided(nn.Module):
 class GaNet(SurveyNetwork):
     multiple, range_step = 12, 12
     head_weights = (0.2, 0.6, 1.0)
-    footprint = 1000, 32
+    footprint = 1000, 38
 
     def __init__(self, max_disparity_px: int = 192) -> None:
         super().__init__(max_disparity_px)
@@ -79,7 +79,7 @@ class GaNet(SurveyNetwork):
             volume = convolutions(volume)
             volume = guided(volume, coarse)
             if self.training or guided is self.guided[-1]:
-                scores.append(precise(guided.head(volume))[:, 0])
+                scores.append(precise(guided.get_submodule("head")(volume))[:, 0])
         weights = precise(self.local_weights(fine)).softmax(1)
         scores[-1] = in_bands(self, local, resized(scores[-1], left).contiguous(), weights, halo=2, rows=24)
         return [soft_argmax(self, each, size_dhw) for each in scores]

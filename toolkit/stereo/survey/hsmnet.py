@@ -86,7 +86,9 @@ class HsmNet(SurveyNetwork):
             volume = decoder(channels_last(torch.stack(gaps, 2)), volume)
             if self.training or step_px == self.finest:
                 size_dhw = levels, left.shape[-2], left.shape[-1]
-                maps.append(step_px * soft_argmax(self, decoder.head(volume)[:, 0], size_dhw))
+                maps.append(
+                    step_px * soft_argmax(self, decoder.get_submodule("head")(volume)[:, 0], size_dhw)
+                )
                 if not self.training:
                     break
         return maps

@@ -44,7 +44,7 @@ def tower(channels: int, layers: int) -> nn.Sequential:
 def lively(layers: nn.Sequential) -> nn.Sequential:
     """With He's starting weights: without batch norm, PyTorch's own fade within a few layers."""
     for layer in layers.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
             nn.init.zeros_(layer.bias)
     return layers

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Learnt(Stage):
     @classmethod
     def around(cls, network: Any) -> Self:
         """The stage of a network that is in memory."""
-        stage = cls.model_construct(weights=Path())
+        stage = cast(Self, cls.model_construct(weights=Path()))
         stage._network = network
         return stage
 
@@ -121,7 +121,7 @@ def with_stage(stage: Stage) -> Recipe:
     """The matcher that a trained stage stands for. Penalties go with the cost that they were learnt on."""
     if isinstance(stage, Penalties):
         return replace(mc_cnn(), selection=SemiGlobal(paths=4, penalties=stage))
-    return replace(census_sgm(), cost=stage)
+    return replace(census_sgm(), cost=Cost.named(stage))
 
 
 @kernel
@@ -134,5 +134,5 @@ def _cosine_costs(left: Array, right: Array, first_px: int) -> Array:
             cosine = np.float32(0)
             for channel in range(channels):
                 cosine += here[channel] * there[channel]
-            costs[index, y, x] = max(1 - cosine, 0)
+            costs[index, y, x] = np.maximum(1 - cosine, 0)
     return costs
