@@ -69,6 +69,7 @@ def evaluate(
     from toolkit.camera.calibration import read_calibration
     from toolkit.datasets.embedded import resolve_dataset
     from toolkit.evaluation import run
+    from toolkit.evaluation.outputs import REPORT
     from toolkit.evaluation.protocol import Protocol
 
     base = read_model(protocol, Protocol) if protocol else Protocol()
@@ -90,12 +91,12 @@ def evaluate(
     ):
         note(remark)
     if as_json:
-        print_json(results | {"report": out / run.REPORT})
+        print_json(results | {"report": out / REPORT})
     else:
         _show(results)
         if results.get("flights"):
             show_flights(results["flights"])
-        say(f"Report: {out / run.REPORT}")
+        say(f"Report: {out / REPORT}")
 
 
 def _show(results: dict[str, Any]) -> None:

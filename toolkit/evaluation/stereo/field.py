@@ -76,7 +76,7 @@ def load_field(protocol: StereoProtocol, sets: Sequence[StereoSet]) -> Field:
     return Field(
         matchers,
         {source: MonocularModel(source) for source in protocol.monocular},
-        {name: run for name, path in paths.items() if (run := _run_of(path))},
+        {name: own for name, path in paths.items() if (own := _run_of(path))},
         [*map(str, paths.values()), *protocol.monocular],
         left_out,
     )

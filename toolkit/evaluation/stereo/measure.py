@@ -69,7 +69,8 @@ class PairScores:
         for attempt in saved["attempts"].values():
             attempt["errors"] = {key: DisparityErrors(**sums) for key, sums in attempt["errors"].items()}
             attempt["rows"] = [Row(**row) for row in attempt["rows"]]
-        return cls(**saved | {"attempts": {name: Attempt(**a) for name, a in saved["attempts"].items()}})
+        attempts = {name: Attempt(**attempt) for name, attempt in saved.pop("attempts").items()}
+        return cls(**saved, attempts=attempts)
 
 
 class Judge:

@@ -148,7 +148,8 @@ def _write(out: Path, results: dict[str, Any], scored: Sequence[Sequence[PairSco
     lines = [{"set": each["name"]} | line for each in results["sets"] for line in each["matchers"]]
     files.write_json(out / RESULTS, results)
     _write_table(out / SUMMARY, lines[0], lines)
-    _write_table(out / PAIRS, max(by_pair, key=len), by_pair)
+    fullest = max(by_pair, key=len)
+    _write_table(out / PAIRS, fullest, by_pair)
     _write_table(out / BRANCHES, ("set", *_BRANCH_COLUMNS), by_branch)
     files.write_bytes(out / REPORT, report.encode(errors="replace"))
 
