@@ -43,7 +43,8 @@ def bench(
     timings = []
     for feature, module in modules.items():
         for group in run_module(module, count, quick, only):
-            note(f"Timed {feature}: {group[0].job}, {group[0].size}")
+            verb = "Skipped" if all(t.skipped for t in group) else "Timed"
+            note(f"{verb} {feature}: {group[0].job}, {group[0].size}")
             timings += group
     if not timings:
         raise ToolkitError(f"No job or input has '{only}' in its name: change --only, or leave out --quick.")

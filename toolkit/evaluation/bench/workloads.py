@@ -40,6 +40,7 @@ def _write_pair(size_wh: tuple[int, int], sticks: int | None, folder: Path) -> N
 
     rig = zed_mini(size_wh)
     shot = draw_sticks(rig, sticks) if sticks else simulate(7, distance_m=1.5, kind="pine", rig=rig)
+    assert shot.right is not None
     images.write_image(folder / "left.png", shot.left)
     images.write_image(folder / "right.png", shot.right)
     depth_mm = np.nan_to_num(1000 * rig.depth_m(np.asarray(shot.disparity_px))).clip(0, 2**16 - 1)

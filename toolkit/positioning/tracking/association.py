@@ -34,14 +34,14 @@ def overlap(limb: Sighting | Strand, known: Strand) -> Overlap:
     shared = np.flatnonzero(nearest >= 0)
     shared = shared[np.abs((mine.normal[shared] * theirs.normal[nearest[shared]]).sum(axis=1)) > 0.85]
     level = np.abs(limb.axis_m[shared, 2] / known.axis_m[nearest[shared], 2] - 1) < SAME_DEPTH
-    return Overlap(len(shared) * mine.step_px, 2 * np.count_nonzero(level) > len(shared))
+    return Overlap(len(shared) * mine.step_px, 2 * int(np.count_nonzero(level)) > len(shared))
 
 
 def _nearby(limbs: Sequence[Sighting | Strand], others: Sequence[Limb]) -> list[list[Limb]]:
     """For each limb, the others that it could overlap, going by their boxes."""
     mine, theirs = _boxes_px(limbs)[:, None], _boxes_px(others)
-    meet = ((mine[..., :2] <= theirs[:, 2:]) & (theirs[:, :2] <= mine[..., 2:])).all(axis=2)
-    return [[others[index] for index in np.flatnonzero(row)] for row in meet]
+    meet = (mine[..., :2] <= theirs[:, 2:]) & (theirs[:, :2] <= mine[..., 2:])
+    return [[others[index] for index in np.flatnonzero(row.all(axis=1)).tolist()] for row in meet]
 
 
 def _boxes_px(limbs: Sequence[Sighting | Strand]) -> Array:

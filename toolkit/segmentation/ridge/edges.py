@@ -116,8 +116,8 @@ def _ring(maps: Array, plane: int, stations: Array, width: int, height: int) -> 
             if not (0 < x + sense * margin * cos < width and 0 < y + sense * margin * sin < height):
                 beyond = margin
             x, y = x + sense * beyond * cos, y + sense * beyond * sin
-        ring[number] = x - left[number] * sin, y + left[number] * cos
-        ring[-1 - number] = x + right[number] * sin, y - right[number] * cos
+        ring[number, 0], ring[number, 1] = x - left[number] * sin, y + left[number] * cos
+        ring[-1 - number, 0], ring[-1 - number, 1] = x + right[number] * sin, y - right[number] * cos
     return ring
 
 
