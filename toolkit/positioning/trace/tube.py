@@ -51,9 +51,9 @@ class Tube:
 
     def reversed(self) -> "Tube":
         curve = self.curve.part(slice(None, None, -1))
-        return Tube(
-            curve, *(a[::-1].copy() for a in (self.axis_m, self.radius_m, self.bark_m, self.scatter_m))
-        )
+        arrays = self.axis_m, self.radius_m, self.bark_m, self.scatter_m
+        axis_m, radius_m, bark_m, scatter_m = (array[::-1].copy() for array in arrays)
+        return Tube(curve, axis_m, radius_m, bark_m, scatter_m)
 
     @cached_property
     def taper(self) -> float:

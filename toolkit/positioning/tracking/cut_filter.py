@@ -72,11 +72,11 @@ class CutFilter:
     def measured(self, tube: Tube, first: int, step_s: float) -> Cut | None:
         """The cut on this frame's tube, which starts at the track's station `first`. None if out of sight."""
         station = self.station - first
-        if not 0 <= station <= len(tube.axis_m) - 1 or not tube.curve.seen[round(station)]:
-            return self.interrupted()
-        sigma_m = tube.station_sigma_m(round(station))
+        shown = 0 <= station <= len(tube.axis_m) - 1 and tube.curve.seen[round(station)]
+        sigma_m = tube.station_sigma_m(round(station)) if shown else math.inf
         if sigma_m > MAX_CUT_SIGMA_M:
-            return self.interrupted()
+            self.interrupted()
+            return None
         at_m = float(np.interp(station, np.arange(len(tube.along_m)), tube.along_m))
         point_m, direction = axis_at(tube.axis_m, tube.along_m, at_m, DIRECTION_REACH_M)
         self._frames += 1

@@ -54,6 +54,7 @@ class Track:
 
     def __init__(self, number: int, sighting: Sighting, view: View, time_s: float) -> None:
         self.id, self.support, self.seen_s = number, 1, time_s
+        self.doubted: bool = False
         self.cut: CutFilter | None = None
         self._parent: Strand | None = None
         self._refusals, self._status = 0, Status.OK

@@ -157,7 +157,7 @@ def window_errors(
     return disparity_errors(found_px, label_px), disparity_errors(found_px, label_px, classes == BRANCH_CLASS)
 
 
-def _convolve(layer: torch.nn.Conv2d | torch.nn.Conv3d, values: Tensor) -> Tensor:
+def _convolve(layer: Any, values: Tensor) -> Tensor:
     """In 32 bits where a processor's bfloat16 gradients are garbage.
 
     That is so for a volume only one or two cells thick, and for a dilated convolution of each channel alone.
