@@ -27,7 +27,10 @@ def bench(
         str,
         typer.Option(metavar="TEXT", help='Only the jobs and inputs whose names hold this, such as "710".'),
     ] = "",
-    count: Annotated[int, typer.Option(min=1, metavar="N", help="Timed repeats, at most.")] = 5,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Timed repeats, at most.  [default: 5; 1 with --quick]"),
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the results as JSON.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -42,7 +45,7 @@ def bench(
         use_dataset(dataset)
     timings = []
     for feature, module in modules.items():
-        for group in run_module(module, count, quick, only):
+        for group in run_module(module, count or (1 if quick else 5), quick, only):
             verb = "Skipped" if all(t.skipped for t in group) else "Timed"
             note(f"{verb} {feature}: {group[0].job}, {group[0].size}")
             timings += group
