@@ -1,5 +1,6 @@
 """The one Lightning loop: budget, schedule, checkpoints, the best model, curves and many processes."""
 
+import io
 import logging
 import math
 import os
@@ -7,6 +8,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from statistics import fmean
 from time import monotonic
 from typing import Any, Literal, TypeVar
@@ -15,9 +17,11 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint, Timer
 from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from toolkit.base import files
 from toolkit.base.arrays import Array
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
@@ -192,6 +196,17 @@ class TrainingModule(lightning.LightningModule):
         self.logger.log_metrics({f"{group}/{name}": v for name, v in values.items()}, self.global_step)
 
 
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own saving copies over the last checkpoint, which a full disk then cuts short."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
+    ) -> None:
+        content = io.BytesIO()
+        torch.save(checkpoint, content)
+        files.write_bytes(Path(path), content.getvalue())
+
+
 def fit(module: TrainingModule) -> None:
     """Train to the end of the budget, from `last.ckpt` if the job's folder has one."""
     settings, last = module.settings, module.job.folder / LAST_NAME
@@ -216,6 +231,7 @@ def fit(module: TrainingModule) -> None:
             precision=precision,
             max_epochs=-1 if settings.minutes or module.steps else settings.epochs,
             callbacks=[module.timer, checkpoint],
+            plugins=[_WholeCheckpoints()],
             gradient_clip_val=module.gradient_clip,
             reload_dataloaders_every_n_epochs=1,
             num_sanity_val_steps=0,

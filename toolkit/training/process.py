@@ -12,6 +12,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from toolkit.base import files
+from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.segmentation.children import MEMORY_FIX, exit_with_parent, is_out_of_memory
 from toolkit.training.job import Job
@@ -26,7 +27,10 @@ def main(run: Run) -> int:
     except Exception as error:
         # When one of many processes fails, the others only notice that it has gone.
         if isinstance(error, ToolkitError) or not run.stored_error():
-            run.saved("failed", _explain(error, run))
+            try:
+                run.saved("failed", _explain(error, run))
+            except ToolkitError as unwritable:  # a full disk
+                note(str(unwritable))
         return 1
     return 0
 
