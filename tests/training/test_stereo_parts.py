@@ -194,3 +194,15 @@ def test_the_recipes_cover_every_network_and_chain_their_stages():
     stages = read_stages(RECIPES / "raft-stereo.yaml", {"weights": Path("w"), "epochs": 1}, None, Path("out"))
     assert [run.weights for run, _ in stages.values()] == [Path("w"), Path("out/sceneflow"), Path("w")]
     assert not any("steps" in run.options for run, _ in stages.values())
+
+
+def test_a_dilated_depthwise_layer_gets_true_gradients_in_bfloat16():
+    from toolkit.training.stereo.module import _convolve
+
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(128, 128, 3, padding=2, dilation=2, groups=128, bias=False)
+    values = torch.randn(2, 128, 16, 32).contiguous(memory_format=torch.channels_last)
+    (wanted,) = torch.autograd.grad(layer(values).square().sum(), layer.weight)
+    with torch.autocast("cpu", torch.bfloat16):
+        (found,) = torch.autograd.grad(_convolve(layer, values).float().square().sum(), layer.weight)
+    assert (found - wanted).norm() < 0.02 * wanted.norm()
