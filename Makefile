@@ -19,12 +19,13 @@ setup: .venv/.installed
 evaluate: setup
 	$(BIN)/bt evaluate $(if $(DATASET),--dataset "$$DATASET")
 
+# Each test process gets one thread: PyTorch's threads spin when they share a core.
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # Without its dependencies, which would bring a second OpenCV.
 peers: setup
