@@ -19,7 +19,6 @@ STEPS = 10  # shifts that are tried to each side
 CLIP = 90.0  # levels, summed over red, green and blue
 WINDOW, STEP_COST, PULL = 7, 0.1, 0.04
 MAX_GAIN = 1.5  # of exposure, between two searches
-MAX_MISMATCH = 0.5  # of CLIP, on the bark
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,24 +34,23 @@ class Look:
         colours = profiles_along(image, _LEVELS, places, places, 1)
         return cls(colours.reshape(-1, len(_LANES), 3), brightness)
 
-    def slip_px(self, image: Array, brightness: float, curve: Curve, reach_px: float) -> Array | None:
-        """(n,): how far the limb now lies from each station, along its normal. None if beyond reach."""
+    def slip_px(self, image: Array, brightness: float, curve: Curve, reach_px: float) -> tuple[Array, float]:
+        """How far (n,) the limb now lies along each station's normal, and the bark's mismatch, up to 1."""
         gain = min(max(brightness / self.brightness, 1 / MAX_GAIN), MAX_GAIN)
         stride, colours = _stride(curve), self.colours * np.float32(gain)
         places, normal, seen = _places(curve), curve.normal[::stride], curve.seen[::stride]
         if np.count_nonzero(seen) < 4:
-            return None
+            return np.zeros(len(curve)), 1.0
         pitch_px = reach_px / STEPS
         mismatch = _mismatch(image, colours, places, normal * pitch_px) * seen[:, None, None]
         costs = cv2.blur(mismatch.mean(axis=1), (1, WINDOW))
         costs += PULL * np.linspace(-1, 1, 2 * STEPS + 1, dtype=np.float32) ** 2
         path, _ = cheapest_path(costs, STEP_COST, np.inf)
         paid = mismatch[np.arange(len(path)), _BARK, path].mean(axis=1)
-        if middle(paid[seen]) > MAX_MISMATCH:
-            return None
         trust = seen * (1.05 - paid.astype(float)) ** 2
         across_px = pitch_px * smooth_robustly(between_columns(costs, path) - STEPS, trust, 5.0, 0.7)
-        return np.interp(np.arange(len(curve)) / stride, np.arange(len(across_px)), across_px)
+        slip_px = np.interp(np.arange(len(curve)) / stride, np.arange(len(across_px)), across_px)
+        return slip_px, middle(paid[seen])
 
 
 def _stride(curve: Curve) -> int:

@@ -15,6 +15,7 @@ from toolkit.positioning.tracking.look import Look
 from toolkit.positioning.tracking.motion import Motion
 
 REACH_PX, REACH_M = 6.0, 0.004  # how far from its expected place it is sought: the sum of both
+SURE_MISMATCH, MAX_MISMATCH = 0.5, 0.7  # between them, as on speckled bark, stereo must bear it out
 MOMENTUM = 0.6  # the share of its own last move that swaying wood is expected to repeat
 SURPRISE_PX, SURPRISE_M = 1.5, 0.02  # how far its depth may be from that expected: the sum of both
 FEWEST_STATIONS = 12
@@ -39,7 +40,7 @@ class Strand:
 
     def __init__(self, curve: Curve, axis_m: Array, view: View) -> None:
         self.curve, self.axis_m, self.found = curve, axis_m, True
-        self.sway_m = np.zeros_like(axis_m)
+        self.sway_m, self._mismatch = np.zeros_like(axis_m), 0.0
         self.memorise(view)
 
     def memorise(self, view: View) -> None:
@@ -51,9 +52,9 @@ class Strand:
         self.place(rig, still_m + MOMENTUM * self.sway_m)
         depth_m = self.axis_m[:, 2]
         reach_px = (REACH_PX + REACH_M * rig.fx_px / middle(depth_m)) * (2 - (motion.measured and self.found))
-        slip_px = self._look.slip_px(view.pair.left, view.brightness, self.curve, reach_px)
-        self.found = slip_px is not None
-        if slip_px is not None:
+        slip_px, self._mismatch = self._look.slip_px(view.pair.left, view.brightness, self.curve, reach_px)
+        self.found = self._mismatch <= MAX_MISMATCH
+        if self.found:
             self.place(rig, rig.unproject(self.curve.xy_px + slip_px[:, None] * self.curve.normal, depth_m))
         self.sway_m = (self.axis_m - still_m) * self.found
 
@@ -93,7 +94,7 @@ class Strand:
         range_px = expected_px.min() - slack_px, min(expected_px.max() + slack_px, most_px)
         tube = trace_limb(pair, curve, range_px)
         if not isinstance(tube, Tube):
-            return tube
+            return tube if self._mismatch <= SURE_MISMATCH else Status.LOST
         if middle(np.abs(rig.disparity_px(tube.bark_m) - expected_px)) > slack_px:
             return Status.AMBIGUOUS
         stations = np.arange(len(self.curve))
