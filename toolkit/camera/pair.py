@@ -67,10 +67,15 @@ def rectify_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:
 
 def prepare_pair(left: Array, right: Array, rig: StereoRig) -> StereoPair:
     """The views as given, rectified if the rig is raw, and refused unless their rows then line up."""
+    given = as_rgb(left, "left"), as_rgb(right, "right")
+    return check_pair(rectify_pair(*given, rig), *given)
+
+
+def check_pair(pair: StereoPair, left: Array, right: Array) -> StereoPair:
+    """A pair that was rectified from these views, with its row offset and gain. Refused if misaligned."""
     from toolkit.camera.alignment import check_alignment
 
     given = as_rgb(left, "left"), as_rgb(right, "right")
-    pair = rectify_pair(*given, rig)
     rows, matches = check_alignment(given, (pair.left, pair.right), pair.rig)
     return StereoPair(pair.left, pair.right, pair.rig, rows, _gain(pair, matches.left_px, matches.right_px))
 

@@ -123,8 +123,8 @@ class Track:
         """The branch in this frame. Without `settings`, only this frame's sighting can give it."""
         branch, shown = self._sighted, self.limb.shown
         if branch is None:
-            traceable = settings is not None and self.limb.found and shown is not None
-            branch = self._traced(view, settings) if settings and traceable else Branch(Status.LOST)
+            in_sight = self.limb.found and shown is not None
+            branch = self._traced(view, settings) if settings and in_sight else Branch(Status.LOST)
         self._refusals, self._status = (0 if branch.ok else self._refusals + 1), branch.status
         cut = None
         if self.cut and branch.tube and self._parent and self._parent.found:

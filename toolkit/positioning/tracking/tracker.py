@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from toolkit.base.arrays import Array, middle
-from toolkit.camera.pair import StereoPair, prepare_pair, rectify_pair
+from toolkit.camera.pair import StereoPair, check_pair, rectify_pair
 from toolkit.positioning.branch import Branch, Status
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.scene import within_reach
@@ -62,11 +62,11 @@ class Tracker:
             track.follow(view, motion)
         self.searched = self._needs_search(pair)
         if self.searched:
-            view = replace(view, pair=prepare_pair(left, right, self._locator.rig))
+            view = replace(view, pair=check_pair(pair, left, right))
             self._search(view, left)
         branches = self._measure(view)
         if branches and not self.searched and not any(branch.ok for branch in branches):
-            prepare_pair(left, right, self._locator.rig)  # names the fault, if it is the frame's
+            check_pair(pair, left, right)  # names the fault, if it is the frame's
         return self._report(branches)
 
     def lose_all(self) -> list[Branch]:
