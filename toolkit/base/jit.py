@@ -12,8 +12,9 @@ from toolkit.base.console import note
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
-# Every fast-math liberty except assuming away NaN and infinity, which mean "unknown" here.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+# Not "nnan" or "ninf": NaN and infinity mean "unknown" here. Not "arcp" or "afn": with their estimates a
+# loop's vector form rounds unlike its scalar form, and where arrays lie in memory decides which one runs.
+_FAST_MATH = {"nsz", "contract", "reassoc"}
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
