@@ -26,6 +26,7 @@ from toolkit.base.arrays import Array
 from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.training.job import Job
+from toolkit.training.muon import Muon
 
 Value = TypeVar("Value")
 Precision = Literal["auto", "32-true", "bf16-mixed", "16-mixed"]
@@ -46,6 +47,7 @@ class TrainingModule(lightning.LightningModule):
 
     gradient_clip: float | None = 2.0
     precision: Precision = "auto"
+    optimiser: Literal["adamw", "muon"] = "adamw"
     shuffle = True
 
     def __init__(self, job: Job, learning_rate: float, batch: int, steps: int | None = None) -> None:
@@ -83,6 +85,9 @@ class TrainingModule(lightning.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         learning = [tensor for tensor in self.parameters() if tensor.requires_grad]
+        if self.optimiser == "muon":
+            dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
+            return Muon([{"params": learning}], self.learning_rate, dtype)
         groups = [
             {"params": [tensor for tensor in learning if tensor.ndim > 1], "weight_decay": 0.02},
             {"params": [tensor for tensor in learning if tensor.ndim <= 1], "weight_decay": 0.0},

@@ -15,10 +15,10 @@ from toolkit.training.job import Job
 from toolkit.training.joint.crops import PairCrops, WholePairs
 from toolkit.training.joint.losses import RIGHT_PX, stereo_losses
 from toolkit.training.joint.network import Estimate, JointNetwork
-from toolkit.training.joint.optimiser import Muon
 from toolkit.training.joint.upsampling import to_pixels
 from toolkit.training.joint.weights import write_weights
 from toolkit.training.loop import TrainingModule
+from toolkit.training.muon import Muon
 from toolkit.training.ridge.crops import Crops, WholeFrames
 from toolkit.training.ridge.targets import ridge_losses
 

@@ -1,4 +1,7 @@
-"""Muon with Adam in one optimiser. PyTorch's own Muon takes neither convolutions nor biases."""
+"""Muon with Adam in one optimiser.
+
+PyTorch's takes no convolutions, and timm's always works in bfloat16, which many processors only emulate.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,11 +16,14 @@ _LEAST_SIDE = 8
 class Muon(torch.optim.Optimizer):
     """Steps weight matrices along their orthogonalised momentum, and all else as Adam does.
 
-    A group's `share` scales its learning rate.
+    A group's `share` scales its learning rate. `dtype` is that of the orthogonalisation.
     """
 
-    def __init__(self, groups: Iterable[dict[str, Any]], learning_rate: float) -> None:
+    def __init__(
+        self, groups: Iterable[dict[str, Any]], learning_rate: float, dtype: torch.dtype = torch.float32
+    ) -> None:
         super().__init__(groups, {"lr": learning_rate, "share": 1.0})
+        self.dtype = dtype
 
     def step(self, closure: Any = None) -> Any:
         loss = closure() if closure else None
@@ -35,7 +41,7 @@ class Muon(torch.optim.Optimizer):
         mean = state["mean"].lerp_(gradient, 1 - _MOMENTUM)
         if tensor.ndim > 1 and min(len(tensor), tensor[0].numel()) >= _LEAST_SIDE:
             matrix = gradient.lerp(mean, _MOMENTUM).flatten(1)
-            step = _orthogonal(matrix).reshape(tensor.shape)
+            step = _orthogonal(matrix.to(self.dtype)).reshape(tensor.shape)
             tensor.mul_(1 - rate * _DECAY).sub_(step, alpha=0.2 * rate * max(matrix.shape) ** 0.5)
         else:
             square = state["square"].lerp_(gradient.square(), 1 - _SQUARE_MOMENTUM)
