@@ -96,6 +96,16 @@ def test_the_command_trains_both_heads_and_its_run_is_used(bt, tmp_path):
     assert "already finished" in bt(*command).stderr
 
 
+def test_a_recipe_goes_on_past_a_failed_run(bt, sticks, tmp_path):
+    (tmp_path / "two.yaml").write_text(
+        "settings: {model: joint}\nruns: {a: {weights: absent}, b: {options: {encoder: frozen}}}"
+    )
+    result = bt("train", "joint", "--recipe", "two.yaml", "--dataset", sticks.path, "--json", ok=False)
+    first, second = json.loads(result.stdout)["runs"]
+    assert "absent" in first["error"] and "true disparity" in second["error"]
+    assert json.loads((tmp_path / "runs/joint/two/joint-runs.json").read_text())["runs"] == [first, second]
+
+
 def test_plans_for_data_that_lacks_something(make_sticks, bt):
     data = open_whole_set(make_sticks().path)
     assert "simulated pairs, and outlines from 4 and 1" in str(make_plan(TrainSettings(model="joint"), data))

@@ -7,7 +7,8 @@ import pytest
 
 from toolkit.base.errors import ToolkitError
 from toolkit.evaluation.seg_table import SegRow
-from toolkit.training import segmentors
+from toolkit.training import launch, segmentors
+from toolkit.training.job import FRAMES_FOLDER
 from toolkit.training.recipes import read_recipe
 from toolkit.training.runs import Run, finished_runs, link_run, plan_run
 from toolkit.training.settings import TrainSettings, parse_options
@@ -46,6 +47,47 @@ def test_a_run_does_not_resume_on_changed_data(sticks):
     sticks.add(np.zeros((96, 128, 3), np.uint8))
     with pytest.raises(ToolkitError, match="data set has changed"):
         plan_run("seg", SETTINGS, sticks, folder)
+
+
+def test_what_an_abandoned_attempt_prepared_serves_only_the_same_run(sticks, monkeypatch):
+    found = []
+
+    def killed(run):
+        found.append((run.folder / FRAMES_FOLDER).exists())
+        (run.folder / FRAMES_FOLDER).mkdir(exist_ok=True)
+        raise KeyboardInterrupt
+
+    def attempt(settings):
+        with pytest.raises(KeyboardInterrupt):
+            launch.train_run("seg", settings, sticks, Path("run"), str)
+
+    monkeypatch.setattr(launch, "_supervise", killed)
+    for settings in SETTINGS, changed(batch=1), changed(image_size=64):
+        attempt(settings)
+    sticks.set_outlines(sticks.pairs()[0], "left", [])
+    attempt(changed(image_size=64))
+    assert found == [False, True, False, False]
+
+
+def test_a_rerun_links_a_run_that_was_killed_as_it_finished(sticks):
+    interrupted(sticks, Path("far")).saved("finished")
+    assert not finished_runs(sticks)
+    launch.train_run("seg", SETTINGS, sticks, Path("far"), str)
+    assert [run.name for run in finished_runs(sticks)] == ["far"]
+
+
+def test_a_later_node_writes_and_prints_nothing_and_waits_for_the_first(bt, sticks, monkeypatch):
+    started = []
+    monkeypatch.setenv("NODE_RANK", "1")
+    monkeypatch.setattr(launch, "_supervise", lambda run: started.append(run.is_on_record))
+    monkeypatch.setattr(launch, "_LEADER_MINUTES", -1)
+    command = ("train", "seg", "--dataset", "sticks", "--nodes", 2, "--out", "run")
+    assert "No node has started run" in bt(*command, ok=False).stderr and not Path("run").exists()
+    plan_run("seg", TrainSettings(model="ridge", nodes=2), sticks, Path("run/ridge")).saved("training")
+    Path("one.yaml").write_text("runs: {ridge: }")
+    assert not bt(*command, "--recipe", "one.yaml").stdout and started == [True]
+    assert [path.name for path in Path("run").rglob("*")] == ["ridge", "run.json"]
+    assert "Only ridge" in bt(*command, "--model", "yolov8n", ok=False).stderr
 
 
 def test_a_folder_of_other_files_is_left_alone(bt, sticks):
@@ -126,6 +168,13 @@ def test_the_recipes_hold_the_experiments_that_they_name():
     duel = read_recipe(RECIPES / "ridge-vs-yolo.yaml", {"minutes": 3, "options": {"cache": "ram"}})
     assert {(run.minutes, run.from_scratch) for run in duel.values()} == {(3, True)}
     assert duel["yolov8s"].options.items() >= {"mask_ratio": 1, "cache": "ram"}.items()
+
+
+def test_a_start_on_the_command_line_replaces_the_recipes():
+    Path("two.yaml").write_text("runs: {ridge: {from_scratch: true}, yolov8n: {weights: a.pt}}")
+    for start in {"weights": Path("mine")}, {"from_scratch": True}:
+        for run in read_recipe(Path("two.yaml"), start).values():
+            assert run == TrainSettings(model=run.model, **start)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ def seg(
     image_size: shared.ImageSizeOption = None,
     batch: shared.BatchOption = None,
     device: shared.DeviceOption = None,
+    nodes: shared.NodesOption = None,
     reference: Annotated[
         bool,
         typer.Option(
@@ -47,9 +48,10 @@ def seg(
     """Train a segmentor, and score it on the test split. The same command again resumes it."""
     from toolkit.base.files import validate
     from toolkit.datasets.embedded import resolve_dataset
-    from toolkit.evaluation.seg_runs import run_recipe, score_run
+    from toolkit.evaluation.seg_runs import score_run, train_recipe
     from toolkit.evaluation.seg_table import show_table
     from toolkit.segmentation.models import find_model
+    from toolkit.training.launch import is_follower
     from toolkit.training.recipes import read_recipe
     from toolkit.training.segmentors import train_segmentor
     from toolkit.training.settings import TrainSettings
@@ -61,12 +63,14 @@ def seg(
         settings = validate(given | {"model": name}, TrainSettings, "The command")
         data = resolve_dataset(dataset, splits)
         run = train_segmentor(settings, data, out)
-        show_table([score_run(run, data)], as_json)
-        note(f"Use it with: bt locate LEFT RIGHT --calib FILE --seg {run.folder}")
+        if not is_follower():
+            show_table([score_run(run, data)], as_json)
+            note(f"Use it with: bt locate LEFT RIGHT --calib FILE --seg {run.folder}")
         return
     runs = read_recipe(recipe, given)
     folder = out or defaults.RUNS / "seg" / recipe.stem
-    rows = run_recipe(runs, resolve_dataset(dataset, splits), folder)
-    show_table(rows, as_json)
-    note(f"The runs and the table are in {folder}.")
+    rows = train_recipe(runs, resolve_dataset(dataset, splits), folder)
+    if not is_follower():
+        show_table(rows, as_json)
+        note(f"The runs and the table are in {folder}.")
     shared.check_runs([row.error for row in rows])

@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from toolkit.base import console, defaults
-from toolkit.base.errors import ToolkitError
 from toolkit.cli import train_options as shared
 from toolkit.cli.options import DatasetOption, JsonOption
 
@@ -34,7 +33,7 @@ def joint(
     """Train one network for outlines and disparity, from the shipped one. The same command resumes it."""
     from toolkit.base.files import validate
     from toolkit.datasets.stereo.sets import open_whole_set
-    from toolkit.evaluation.joint_runs import HEADER, score_run
+    from toolkit.evaluation.joint_runs import HEADER, listed, score_run, train_recipe
     from toolkit.training.joint.launch import check_model, train_joint
     from toolkit.training.launch import is_follower
     from toolkit.training.recipes import read_recipe
@@ -44,21 +43,18 @@ def joint(
     model = model or "joint"
     check_model(model)
     if recipe is None:
-        wanted = {out: validate(given | {"model": model}, TrainSettings, "The command")}
+        settings = validate(given | {"model": model}, TrainSettings, "The command")
+        data = open_whole_set(dataset)
+        run = train_joint(settings, data, out)
+        used, scores = run.folder, [] if is_follower() else [score_run(run, data)]
     else:
-        folder = out or defaults.RUNS / "joint" / recipe.stem
-        if folder.is_file():
-            raise ToolkitError(f"{folder} is a file: give --out a folder.")
-        start = {"weights": weights, "from_scratch": from_scratch} if weights or from_scratch else {}
-        wanted = {folder / name: one for name, one in read_recipe(recipe, given | start, check_model).items()}
-    data = open_whole_set(dataset)
-    runs = [train_joint(settings, data, place) for place, settings in wanted.items()]
-    if is_follower():
-        return
-    scores = [score_run(run, data) for run in runs]
-    if as_json:
-        console.print_json({"runs": [score.model_dump() for score in scores]})
-    else:
-        console.table(HEADER, [score.cells() for score in scores])
-    last = runs[-1].folder
-    console.note(f"Use it with: bt locate LEFT RIGHT --calib FILE --seg {last} --stereo {last}")
+        runs, folder = read_recipe(recipe, given, check_model), out or defaults.RUNS / "joint" / recipe.stem
+        used, scores = folder / [*runs][-1], train_recipe(runs, open_whole_set(dataset), folder)
+    if not is_follower():
+        if as_json:
+            console.print_json(listed(scores))
+        else:
+            console.table(HEADER, [score.cells() for score in scores])
+        if not scores[-1].error:
+            console.note(f"Use it with: bt locate LEFT RIGHT --calib FILE --seg {used} --stereo {used}")
+    shared.check_runs([score.error for score in scores])

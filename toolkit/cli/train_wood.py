@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from toolkit.base import defaults
 from toolkit.base.console import note
-from toolkit.base.errors import ToolkitError
 from toolkit.cli import train_options as shared
 from toolkit.cli.options import DatasetOption, JsonOption
 
@@ -90,24 +89,23 @@ def wood(
 
 
 def _run_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Path, as_json: bool) -> None:
-    """A failed run becomes a note, and the others go on."""
     from toolkit.evaluation import wood_report
-    from toolkit.evaluation.wood import compared, frames_to_score, score_models
+    from toolkit.evaluation.outputs import RESULTS
+    from toolkit.evaluation.wood import Score, compared, frames_to_score, score_models
     from toolkit.occlusion.finder import WoodFinder
     from toolkit.training.launch import is_follower
+    from toolkit.training.recipe_loop import Table, run_recipe
     from toolkit.training.wood.start import train_wood
 
     wood_report.check_out(folder)
-    pairs, scores = frames_to_score(dataset, "test"), list[dict[str, Any]]()
-    for number, (name, settings) in enumerate(runs.items(), 1):
-        note(f"Run {number} of {len(runs)}: {name}")
-        try:
-            run = train_wood(settings, dataset, folder / name)
-            scores += [] if is_follower() else score_models({name: WoodFinder.load(run.folder)}, pairs)
-        except ToolkitError as error:
-            scores.append({"name": name, "error": str(error), "lines": []})
-        if not is_follower():
-            wood_report.write_report(folder, wood_report.results(compared(scores), pairs))
+    pairs = frames_to_score(dataset, "test")
+    table: Table[Score] = Table(
+        RESULTS,
+        lambda run: score_models({run.name: WoodFinder.load(run.folder)}, pairs)[0],
+        lambda name, cause: {"name": name, "error": cause, "lines": []},
+        lambda where, rows: wood_report.write_report(where, wood_report.results(compared([*rows]), pairs)),
+    )
+    scores = run_recipe(runs, folder, lambda settings, out: train_wood(settings, dataset, out), table)
     if not is_follower():
         wood_report.show(wood_report.results(scores, pairs), as_json)
         note(f"The runs and the report are in {folder}.")

@@ -1,4 +1,7 @@
-"""A finished joint run's scores on the test split."""
+"""Joint runs' scores on the test split: of one run, or of a recipe's many."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -13,28 +16,49 @@ from toolkit.segmentation.segmentor import build_segmentor
 from toolkit.stereo.matcher import Matcher, build_matcher
 from toolkit.stereo.metrics import DisparityErrors, disparity_errors
 from toolkit.stereo.stages import search_range_px
+from toolkit.training.joint.launch import train_joint
+from toolkit.training.recipe_loop import Table, run_recipe
 from toolkit.training.runs import Run
+from toolkit.training.settings import TrainSettings
 
 HEADER = "run", "mask mAP", "EPE px", "bad-2", "branch bad-2", "density"
+TABLE_NAME = "joint-runs.json"
 
 
 class JointScores(BaseModel):
-    """None where the test split has no such truth. The last three are shares."""
+    """None where the test split has no such truth, or the run failed. `bad2` to `density` are shares."""
 
     name: str
-    mask_map: float | None
-    epe_px: float | None
-    bad2: float | None
-    branch_bad2: float | None
-    density: float | None
+    mask_map: float | None = None
+    epe_px: float | None = None
+    bad2: float | None = None
+    branch_bad2: float | None = None
+    density: float | None = None
+    error: str | None = None
 
     def cells(self) -> list[str | None]:
-        name, *values = self.model_dump().values()
+        name, *values = self.model_dump(exclude={"error"}).values()
         forms = ".1f", ".2f", ".1%", ".1%", ".1%"
         return [
             name,
             *(None if v is None else format(v, form) for v, form in zip(values, forms, strict=True)),
         ]
+
+
+def listed(scores: Sequence[JointScores]) -> dict[str, object]:
+    """What `--json` prints, and a recipe's table holds."""
+    return {"runs": [score.model_dump() for score in scores]}
+
+
+def train_recipe(runs: Mapping[str, TrainSettings], data: StereoSet, folder: Path) -> list[JointScores]:
+    """A row for each run, as in the table that is written to `folder`."""
+    table = Table(
+        TABLE_NAME,
+        lambda run: score_run(run, data),
+        lambda name, cause: JointScores(name=name, error=cause),
+        lambda where, rows: files.write_json(where / TABLE_NAME, listed(rows)),
+    )
+    return run_recipe(runs, folder, lambda settings, out: train_joint(settings, data, out), table)
 
 
 def score_run(run: Run, data: StereoSet) -> JointScores:

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from toolkit.base import files
-from toolkit.base.console import note
-from toolkit.base.errors import ToolkitError
 from toolkit.datasets.store import Dataset
 from toolkit.evaluation.seg_table import TABLE_NAME, SegRow, score_model, write_table
+from toolkit.training.recipe_loop import Table, run_recipe
 from toolkit.training.runs import Run
 from toolkit.training.segmentors import train_segmentor, training_splits
 from toolkit.training.settings import TrainSettings
@@ -30,21 +29,13 @@ def score_run(run: Run, dataset: Dataset) -> SegRow:
     return row
 
 
-def run_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Path) -> list[SegRow]:
-    """Trains and scores each run in a folder of its name. A failure becomes that run's row."""
+def train_recipe(runs: Mapping[str, TrainSettings], dataset: Dataset, folder: Path) -> list[SegRow]:
+    """A row for each run, as in the table that is written to `folder`."""
     training_splits(dataset)
-    if files.is_vacant(folder):
-        write_table(folder, [])
-    elif not (folder / f"{TABLE_NAME}.json").is_file():
-        raise ToolkitError(f"{folder} holds other files than a recipe's runs. Give another --out.")
-    rows = []
-    for number, (name, settings) in enumerate(runs.items(), 1):
-        note(f"Run {number} of {len(runs)}: {name}")
-        try:
-            rows.append(score_run(train_segmentor(settings, dataset, folder / name), dataset))
-        except Exception as error:  # whatever it is, it must not cost the other runs their night
-            cause = str(error) if isinstance(error, ToolkitError) else repr(error)
-            note(f"{name} failed: {cause}")
-            rows.append(SegRow(name=name, error=cause))
-        write_table(folder, rows)
-    return rows
+    table = Table(
+        f"{TABLE_NAME}.json",
+        lambda run: score_run(run, dataset),
+        lambda name, cause: SegRow(name=name, error=cause),
+        write_table,
+    )
+    return run_recipe(runs, folder, lambda settings, out: train_segmentor(settings, dataset, out), table)

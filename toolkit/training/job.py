@@ -7,6 +7,9 @@ from toolkit.annotations.labelset import LabelSet
 from toolkit.base.errors import ToolkitError
 from toolkit.training.settings import TrainSettings
 
+FRAMES_FOLDER = ".frames"
+"""In a run folder: what a trainer prepares from the data, and reuses after a kill."""
+
 
 @dataclass(frozen=True)
 class Job:

@@ -5,8 +5,10 @@ for its memory, this one is still there to say so and to go on with a recipe.
 """
 
 import os
+import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,8 +18,11 @@ from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.store import Dataset
 from toolkit.segmentation.children import describe_exit
-from toolkit.training.runs import RECORD_NAME, Run, TrainingData, link_run, new_record, plan_run
+from toolkit.training.job import FRAMES_FOLDER
+from toolkit.training.runs import RECORD_NAME, Run, TrainingData, link_run, plan_run
 from toolkit.training.settings import TrainSettings
+
+_LEADER_MINUTES = 30  # as long as PyTorch waits for a node
 
 
 def train_run(
@@ -32,28 +37,15 @@ def train_run(
         settings = settings.model_copy(update={"weights": settings.weights.resolve()})
     if out is None and (settings.nodes > 1 or is_follower()):
         raise ToolkitError("Training on many nodes needs --out: a folder that all of them share.")
-    if out is not None and is_follower():
-        return _follow(Run(out, new_record(task, settings, data)), check)
     run = plan_run(task, settings, data, out)
     if run.finished:
         note(f"{run.folder} is already finished.")
-        return run
-    counts = check()
-    action = "Resuming" if run.has_checkpoint else "Training"
-    if not (run.folder / RECORD_NAME).exists():
-        run.saved("training")
-    try:
-        with FileLock(run.folder / ".lock", timeout=0):
-            note(f"{action} {run.model} in {run.folder}, with {counts}.")
-            if error := _supervise(run.saved("training")):
-                run.saved("failed", error)
-                raise ToolkitError(error)
-            run = run.saved("finished")
-    except Timeout:
-        raise ToolkitError(
-            f"Another process is training in {run.folder}: wait for it, or give another --out."
-        ) from None
-    if Dataset.exists(data.path):
+    elif is_follower():
+        check()
+        _follow(run)
+    else:
+        run = _lead(run, check())
+    if Dataset.exists(data.path) and not is_follower():
         link_run(run, data)
     return run
 
@@ -64,12 +56,39 @@ def is_follower() -> bool:
     return any(os.environ.get(name, "0") != "0" for name in ranks)
 
 
-def _follow(run: Run, check: Callable[[], str]) -> Run:
-    if not ((run.folder / RECORD_NAME).is_file() and Run.open(run.folder).finished):
-        check()
-        if error := _supervise(run):
-            raise ToolkitError(error)
-    return run
+def _lead(run: Run, counts: str) -> Run:
+    action = "Resuming" if run.has_checkpoint else "Training"
+    if not (run.folder / RECORD_NAME).exists():
+        run.saved("training")
+    try:
+        with FileLock(run.folder / ".lock", timeout=0):
+            if not run.is_on_record and (run.folder / FRAMES_FOLDER).exists():
+                shutil.rmtree(run.folder / FRAMES_FOLDER)  # an abandoned attempt's, of other data or sizes
+            note(f"{action} {run.model} in {run.folder}, with {counts}.")
+            if error := _supervise(run.saved("training")):
+                run.saved("failed", error)
+                raise ToolkitError(error)
+            return run.saved("finished")
+    except Timeout:
+        raise ToolkitError(
+            f"Another process is training in {run.folder}: wait for it, or give another --out."
+        ) from None
+
+
+def _follow(run: Run) -> None:
+    """Waits for the record first: the leader would not take a folder that a follower has written in."""
+    deadline = time.monotonic() + 60 * _LEADER_MINUTES
+    if not run.is_on_record:
+        note(f"Waiting for the first node to start {run.folder}.")
+    while not run.is_on_record:
+        if time.monotonic() > deadline:
+            raise ToolkitError(
+                f"No node has started {run.folder} in {_LEADER_MINUTES} minutes. Give every node the same "
+                "command and data, one of them NODE_RANK=0, and an --out that all of them share."
+            )
+        time.sleep(0.2)
+    if error := _supervise(run):
+        raise ToolkitError(error)
 
 
 def _supervise(run: Run) -> str | None:

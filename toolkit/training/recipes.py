@@ -11,6 +11,7 @@ from toolkit.segmentation.models import find_model
 from toolkit.training.settings import TrainSettings
 
 RunName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=60)]
+START = {"weights", "from_scratch"}
 
 
 class Recipe(BaseModel):
@@ -44,6 +45,8 @@ def merged_runs(path: Path, overrides: Mapping[str, Any]) -> dict[str, dict[str,
                 merged.pop("minutes", None)
                 if isinstance(options := merged.get("options"), dict):
                     merged["options"] = {key: value for key, value in options.items() if key != "steps"}
+            if layer is overrides and overrides.keys() & START:  # the two exclude each other
+                merged = {key: value for key, value in merged.items() if key not in START}
             both_have_options = all(isinstance(part.get("options"), dict) for part in (merged, layer))
             merged |= (
                 {**layer, "options": merged["options"] | layer["options"]} if both_have_options else layer

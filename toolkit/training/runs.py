@@ -79,6 +79,11 @@ class Run:
         """Whether the folder holds anything learnt."""
         return any(path.suffix in _CHECKPOINT_SUFFIXES for path in self.folder.rglob("*"))
 
+    @property
+    def is_on_record(self) -> bool:
+        """Whether the folder's record is of this run, and not of an attempt with other settings or data."""
+        return (self.folder / RECORD_NAME).is_file() and not _difference(Run.open(self.folder), self.record)
+
     def stored_error(self) -> str | None:
         """The cause of failure that any of the run's processes has recorded."""
         return Run.open(self.folder).record.error if (self.folder / RECORD_NAME).is_file() else None
@@ -146,11 +151,15 @@ def finished_runs(dataset: TrainingData, task: str = "seg") -> list[Run]:
 
 def _obstacle(folder: Path, wanted: RunRecord) -> str | None:
     """Why `folder` cannot take the wanted run, if it cannot."""
-    if not (folder / RECORD_NAME).is_file():
-        return None if files.is_vacant(folder) else "exists and is not a run folder"
-    run = Run.open(folder)
-    if not run.finished and not run.has_checkpoint:
+    if files.is_vacant(folder):  # asked first, since another node may be about to write the record
         return None
+    if not (folder / RECORD_NAME).is_file():
+        return "exists and is not a run folder"
+    run = Run.open(folder)
+    return _difference(run, wanted) if run.finished or run.has_checkpoint else None
+
+
+def _difference(run: Run, wanted: RunRecord) -> str | None:
     old, new = run.record.settings.model_dump(), wanted.settings.model_dump()
     changed = [key for key in new if old[key] != new[key]]
     if not run.finished:

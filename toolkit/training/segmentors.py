@@ -29,7 +29,10 @@ def train_segmentor(settings: TrainSettings, dataset: Dataset, out: Path | None 
                 f"{weights} holds {family.package} weights, which {model.name} cannot start from."
             )
     if model.family is not RIDGE and settings.nodes * settings.cpu_processes > 1:
-        raise ToolkitError(f"{model.name} trains on one machine's GPUs, or in one process with --device cpu.")
+        raise ToolkitError(
+            f"{model.name} trains on one machine's GPUs, or in one process with --device cpu. "
+            "Only ridge takes --nodes and --device cpu:N."
+        )
 
     def check() -> str:
         if obstacle := training_obstacle(model.family):

@@ -16,7 +16,7 @@ from toolkit.datasets.stereo.plausible import check_disparity
 from toolkit.datasets.stereo.sets import StereoSet, open_whole_set
 from toolkit.segmentation.ridge.layout import LONG_SIDE_PX
 from toolkit.stereo.joint_layout import LONG_SIDE_KEY, SHIPPED_WEIGHTS
-from toolkit.training.job import Job
+from toolkit.training.job import FRAMES_FOLDER, Job
 from toolkit.training.joint.module import JointModule, Material
 from toolkit.training.joint.network import JointNetwork
 from toolkit.training.joint.pairs import Pair, simulated_pair
@@ -41,7 +41,7 @@ def train(job: Job) -> None:
     elif not job.settings.from_scratch:
         network.ridge.freeze_first_layers()
     rate = plan.options.learning_rate or (_FRESH_RATE if new_head else _FINE_TUNING_RATE)
-    cache = job.folder / ".frames"
+    cache = job.folder / FRAMES_FOLDER
     try:
         train, val = (_prepare(plan, part, cache, job.settings.seed, long_side_px) for part in (0, 1))
         fit(JointModule(network, (train, val), job, rate, long_side_px, new_head))

@@ -9,8 +9,9 @@ from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.stereo.sets import locate_set, open_stereo_set
 from toolkit.stereo.networks.table import network_spec
-from toolkit.training.launch import is_follower, train_run
-from toolkit.training.recipes import merged_runs
+from toolkit.training.launch import train_run
+from toolkit.training.recipe_loop import Table, run_recipe
+from toolkit.training.recipes import START, merged_runs
 from toolkit.training.runs import Run
 from toolkit.training.settings import TrainSettings
 from toolkit.training.stereo.options import read_options
@@ -49,23 +50,14 @@ def train_stages(recipe: Path, overrides: Mapping[str, Any], dataset: Data, fold
     for _, data in stages.values():
         if data is not None and not is_simulator(data):
             locate_set(data)
-    keeps_table = not is_follower()
-    if keeps_table and not (folder / TABLE_NAME).is_file():
-        if not files.is_vacant(folder):
-            raise ToolkitError(f"{folder} holds other files than a recipe's runs. Give another --out.")
-        files.write_json(folder / TABLE_NAME, {"runs": []})
-    outcomes = []
-    for number, (name, (settings, data)) in enumerate(stages.items(), 1):
-        note(f"Run {number} of {len(stages)}: {name}")
-        try:
-            run = train_stereo(settings, data, folder / name)
-            outcomes += [outcome(run)] if keeps_table else []
-        except ToolkitError as error:
-            note(f"{name} failed: {error}")
-            outcomes.append(Outcome(name=name, model=settings.model, error=str(error)))
-        if keeps_table:
-            files.write_json(folder / TABLE_NAME, {"runs": [each.model_dump() for each in outcomes]})
-    return outcomes
+    runs = {name: settings for name, (settings, _) in stages.items()}
+    table = Table(
+        TABLE_NAME,
+        outcome,
+        lambda name, cause: Outcome(name=name, model=runs[name].model, error=cause),
+        lambda where, rows: files.write_json(where / TABLE_NAME, {"runs": [r.model_dump() for r in rows]}),
+    )
+    return run_recipe(runs, folder, lambda one, out: train_stereo(one, stages[out.name][1], out), table)
 
 
 def read_stages(
@@ -76,7 +68,7 @@ def read_stages(
     A run's `weights` may name an earlier run. `dataset` serves the runs that name no data, and
     `score_on: dataset` stands for it. A start among the overrides is for the runs that follow no other.
     """
-    start = {key: overrides[key] for key in ("weights", "from_scratch") if key in overrides}
+    start = {key: overrides[key] for key in START & overrides.keys()}
     others = {key: value for key, value in overrides.items() if key not in start}
     stages: dict[str, tuple[TrainSettings, Data]] = {}
     for name, fields in merged_runs(recipe, others).items():
