@@ -90,9 +90,12 @@ def test_it_resumes_and_counts_empty_pairs_once(bt, kitti, inline, monkeypatch):
     assert "Resuming" in result.stderr and "epoch 2" in result.stderr and "epoch 1" not in result.stderr
     assert (only_run(result)["steps"], only_run(result)["skipped"]) == (2, [name])
     assert "skipped 1 of" in result.stderr and "already finished" in bt(*command).stderr
+    with pytest.raises(ToolkitError, match="give the run's folder"):
+        load_network("R/last.ckpt")
 
 
 def test_an_authors_checkpoint_is_fine_tuned_but_for_its_frozen_tensors(bt, kitti, inline):
+    torch.manual_seed(0)
     start = build_network("mobilestereonet-3d").state_dict()
     torch.save({"model": {f"module.{key}": value for key, value in start.items()}}, "theirs.ckpt")
     frozen = (
@@ -213,9 +216,11 @@ def test_a_wrong_command_is_refused_before_anything_is_written(bt, kitti, argume
         (("--disparity-scale", -256), "implausible sign"),
         (("--model", "raft-stereo-realtime", "--max-disparity", 8), "raise --max-disparity"),
         (("--set", "learning_rate=1e30"), "NaN"),
+        (("--set", "loss_weights=[0,0,0,0]"), "not all 0"),
+        (("--set", 'frozen=["*"]'), "nothing to learn"),
     ],
 )
-def test_unfit_labels_or_a_diverging_loss_stop_the_run(bt, kitti, inline, arguments, cause):
+def test_unfit_labels_or_settings_or_a_diverging_loss_stop_the_run(bt, kitti, inline, arguments, cause):
     assert cause in bt(*FRESH, "--dataset", kitti, *arguments, "--out", "R", ok=False).stderr
     with pytest.raises(ToolkitError, match="finished an epoch"):
         load_network("R")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from toolkit.base.errors import ToolkitError
+from toolkit.base.images import write_image
 from toolkit.stereo.matcher import build_matcher
 from toolkit.stereo.networks.table import PUBLISHED_NETWORKS
 from toolkit.training.settings import TrainSettings
@@ -146,6 +147,16 @@ def test_the_teacher_leaves_out_what_one_view_alone_shows(bar):
     label_px = teacher_labels(build_matcher("sgbm-wls"), bar, 16, cross_check=True)
     assert np.nanmedian(np.abs(label_px - bar.disparity_px)) < 0.2
     assert np.isnan(label_px[:, 73:79]).mean() > 0.7 > 0.3 > np.isnan(label_px).mean()
+
+
+@pytest.mark.parametrize("supervision", ["self", "distil"])
+def test_a_row_offset_is_taken_out_of_pairs_without_truth(tmp_path, supervision):
+    noise = np.random.default_rng(0).integers(0, 256, (202, 328, 3), np.uint8)
+    wall = cv2.normalize(cv2.GaussianBlur(noise, (0, 0), 1.5), None, 0, 255, cv2.NORM_MINMAX)
+    write_image(tmp_path / "im0.png", wall[:200, :320])
+    write_image(tmp_path / "im1.png", wall[2:, 8:])
+    example = open_sources(tmp_path, SETTINGS, StereoOptions(supervision=supervision)).train[0]()
+    assert np.abs(example.left[4:, 8:].astype(int) - example.right[4:, :-8]).mean() < 2
 
 
 @pytest.mark.parametrize(("factor", "fault"), [(-1, "sign"), (256, "scale"), (0.25, "scale"), (5.3, "scale")])

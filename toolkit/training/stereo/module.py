@@ -51,6 +51,8 @@ class StereoModule(TrainingModule):
                 )
             for tensor in tensors:
                 tensor.requires_grad_(False)
+        if not any(tensor.requires_grad for tensor in network.parameters()):
+            raise ToolkitError(f"--set frozen leaves {job.settings.model} nothing to learn: freeze less.")
 
     def train_data(self, epoch: int) -> Crops:
         return Crops(self.train_pool, self.options, self.settings.seed, epoch)
@@ -80,8 +82,10 @@ class StereoModule(TrainingModule):
     def losses(self, batch: Item) -> dict[str, Tensor]:
         outputs = self._predict(batch)
         weights = self.options.loss_weights or self.network.loss_weights(len(outputs))
-        if len(weights) != len(outputs):
-            raise ToolkitError(f"--set loss_weights needs {len(outputs)} numbers for {self.settings.model}.")
+        if len(weights) != len(outputs) or (outputs and not any(weights)):
+            raise ToolkitError(
+                f"--set loss_weights needs {len(outputs)} numbers for {self.settings.model}, not all 0."
+            )
         totals: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=self.device))
         for weight, found_px in zip(weights, outputs, strict=True):
             for name, term in self._terms(found_px, batch).items() if weight else ():

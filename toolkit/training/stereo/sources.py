@@ -1,5 +1,6 @@
 """Where training pairs come from: stereo sets, folders of triplets and the simulator."""
 
+import contextlib
 import hashlib
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,9 +10,13 @@ import numpy as np
 
 from toolkit.base.arrays import spread
 from toolkit.base.errors import ToolkitError
+from toolkit.camera.alignment import PairError
+from toolkit.camera.pair import prepare_pair
+from toolkit.camera.rig import zed_mini
 from toolkit.datasets.embedded import EDITION
 from toolkit.datasets.records import SPLITS
 from toolkit.datasets.stereo.sets import StereoSet, locate_set, open_stereo_set
+from toolkit.stereo.preprocess import level_right
 from toolkit.training.settings import TrainSettings
 from toolkit.training.stereo import triplets
 from toolkit.training.stereo.example import Example, Readers
@@ -83,12 +88,13 @@ def _open(name: Path | str | None, settings: TrainSettings, options: StereoOptio
         raise ToolkitError(
             f"{pairs.path} has no stereo pairs. Fill it with `bt dataset add` or `bt dataset simulate`."
         )
-    usable = pairs.with_disparity() if options.supervision == "truth" else pairs
+    unlabelled = options.supervision != "truth"
+    usable = pairs if unlabelled else pairs.with_disparity()
     if not usable:
         raise ToolkitError(f"{pairs.path} has no true disparity. {_NO_TRUTH}")
     parts = usable.of_split("train"), usable.of_split("val"), pairs.with_disparity().of_split("test")
     train, val, test = (
-        [partial(_read_pair, part, index, settings.image_size) for index in range(len(part))]
+        [partial(_read_pair, part, index, settings.image_size, unlabelled) for index in range(len(part))]
         for part in parts
     )
     return Source(pairs.path, pairs.fingerprint(), train, val, test)
@@ -123,8 +129,14 @@ def _rendered(name: Path | str | None, long_side_px: int | None) -> Source:
     return Source(locate_set(name), hashlib.sha256(names.encode()).hexdigest()[:16], train, val, [])
 
 
-def _read_pair(pairs: StereoSet, index: int, long_side_px: int | None) -> Example:
-    return Example.of(pairs[index]).shrunk(long_side_px)
+def _read_pair(pairs: StereoSet, index: int, long_side_px: int | None, level: bool) -> Example:
+    """`level` takes out the row offset, which a teacher or a photometric loss would take for disparity."""
+    example = Example.of(pairs[index])
+    if level:
+        with contextlib.suppress(PairError):  # the trainer refuses a set of such pairs
+            pair = prepare_pair(example.left, example.right, zed_mini(example.size_wh))
+            example = replace(example, right=level_right(pair.right, pair.rows))
+    return example.shrunk(long_side_px)
 
 
 def _read_triplet(triplet: triplets.TripletFiles, long_side_px: int | None) -> Example:
