@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -94,6 +95,7 @@ def test_guesses_are_not_measured():
 
 
 def test_what_cannot_fit_is_refused_before_any_cost(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=16e9))
     assert build_matcher("census-sgm").band_rows((1080, 1920), 481) >= 32
     monkeypatch.delattr(recipe, "build_volume")
     with pytest.raises(ToolkitError, match=r"graph-cut on 1920x1080 with 481 disparities needs 5\.\d GB"):

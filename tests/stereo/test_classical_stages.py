@@ -258,7 +258,7 @@ def test_wls_solves_its_normal_equations_along_a_row():
 
 @pytest.mark.parametrize("disparities", [range(-2, 6), range(-70, 5)])
 def test_thins_vectors_match_its_equations(disparities):
-    right_rgb = np.roll(RGB, -3, 1) + RANDOM.integers(0, 12, RGB.shape, np.uint8)
+    right_rgb = np.roll(RGB, -3, 1) + np.random.default_rng(1).integers(0, 12, RGB.shape, np.uint8)
     right, taps = cv2.cvtColor(right_rgb, cv2.COLOR_RGB2GRAY), np.ix_(*[[0, 2, 3, 4, 6]] * 2)
 
     def cost(y, x, d):

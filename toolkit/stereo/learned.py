@@ -11,7 +11,7 @@ from toolkit.camera.pair import StereoPair
 from toolkit.stereo.preprocess import level_right
 
 _FARTHEST_PX = 1e-3
-_NOISE_PX = 1.0  # a network's answer for the sky falls on both sides of 0
+NOISE_PX = 1.0  # a network's answer for the sky falls on both sides of 0
 note_once = cache(note)
 
 
@@ -33,13 +33,18 @@ class LearnedMatcher:
         found = self.predict(pair.left, level_right(pair.right, pair.rows))
         if not np.isfinite(found).any():
             raise ToolkitError(f"{self.source} gave no numbers for this pair: its weights are damaged.")
-        if np.nanmax(found) <= -_NOISE_PX:
+        if np.nanmax(found) <= -NOISE_PX:
             note_once(
                 f"{self.source} gave only negative disparities, which are left unknown: its weights are "
                 "untrained, or the views are swapped."
             )
-        possible = (found > -_NOISE_PX) & (found <= min(self._limit_px, found.shape[1]))
+        possible = (found > -NOISE_PX) & (found <= min(self._limit_px, found.shape[1]))
         return np.where(possible, np.maximum(found, _FARTHEST_PX), np.nan).astype(np.float32)
+
+    @property
+    def reach_px(self) -> float:
+        """The largest disparity that it can give, or infinity."""
+        return min(self._limit_px, self.max_disparity_px or np.inf)
 
     def predict(self, left: Array, right: Array) -> Array:
         """The network's own (H, W) answer for two RGB uint8 views."""

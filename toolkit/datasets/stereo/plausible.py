@@ -9,6 +9,10 @@ from toolkit.base.arrays import Array
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.stereo.sample import StereoSample
 
+MISFIT = (
+    "the true disparity has an implausible scale or sign, since the views do not match along it. Check that "
+    "it is the left view's, in pixels and not depth, and that the views are rectified and not swapped."
+)
 _POINTS = 400
 _MIN_POINTS = 30
 _REACH_PX = 3
@@ -52,11 +56,7 @@ def check_some(samples: Sequence[StereoSample], count: int = 8) -> None:
         verdicts[sample.name] = check_disparity(sample)
     misfits = [name for name, fits in verdicts.items() if fits is False]
     if len(misfits) > list(verdicts.values()).count(True):
-        raise ToolkitError(
-            f"{', '.join(misfits[:3])}: the true disparity has an implausible scale or sign, since the views "
-            "do not match along it. Check that it is the left view's, in pixels and not depth, and that the "
-            "views are rectified and not swapped."
-        )
+        raise ToolkitError(f"{', '.join(misfits[:3])}: {MISFIT}")
 
 
 def _correlations(sample: StereoSample, disparity_px: Array) -> Array | None:
@@ -64,7 +64,7 @@ def _correlations(sample: StereoSample, disparity_px: Array) -> Array | None:
     left, right = (cv2.cvtColor(view, cv2.COLOR_RGB2GRAY) for view in (sample.left, sample.right))
     left, right = (cv2.blur(view, (3, 3)) for view in (left, right))
     height, width = left.shape
-    usable = np.isfinite(disparity_px)
+    usable = np.isfinite(disparity_px) & (disparity_px != 0)  # 0 is the same at every scale
     if sample.occluded is not None:
         usable &= ~sample.occluded
     known = np.flatnonzero(usable)

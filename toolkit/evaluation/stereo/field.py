@@ -1,6 +1,7 @@
 """Who competes, and on which pairs."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from toolkit.base.arrays import spread
 from toolkit.base.errors import ToolkitError
 from toolkit.datasets.splits import splits_named
 from toolkit.datasets.stereo.entries import FileEntry
-from toolkit.datasets.stereo.sets import StereoSet, open_whole_set
+from toolkit.datasets.stereo.sets import StereoSet, locate_set, open_whole_set
 from toolkit.evaluation import outputs
 from toolkit.evaluation.protocol import PAPER_MATCHER, STEREO_TASKS, MatcherChoice
 from toolkit.evaluation.stereo.protocol import EVERY_MATCHER, StereoProtocol
@@ -120,5 +121,23 @@ def _run_of(path: Path) -> Run | None:
 
 
 def _learnt_from(run: Run, whole: StereoSet, fingerprint: str) -> bool:
-    here, there = whole.path.resolve(), run.record.dataset
-    return run.record.fingerprint == fingerprint or here.is_relative_to(there) or there.is_relative_to(here)
+    here, runs = whole.path.resolve(), _lineage(run)
+    return any(fingerprint in each.record.fingerprint.split("+") for each in runs) or any(
+        here.is_relative_to(there) or there.is_relative_to(here) for each in runs for there in _sets_of(each)
+    )
+
+
+def _lineage(run: Run) -> list[Run]:
+    """The run, and those that it was fine-tuned from, as far as they are still there."""
+    runs = [run]
+    while (start := runs[-1].record.settings.weights) and (parent := _run_of(start)) and parent not in runs:
+        runs.append(parent)
+    return runs
+
+
+def _sets_of(run: Run) -> Iterator[Path]:
+    yield run.record.dataset
+    also = run.record.settings.options.get("also")
+    for name in also if isinstance(also, list) else ():
+        with contextlib.suppress(ToolkitError):
+            yield locate_set(str(name)).resolve()

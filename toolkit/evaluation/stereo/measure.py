@@ -1,6 +1,7 @@
 """Runs every model on one pair."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.camera.pair import StereoPair, prepare_pair
 from toolkit.camera.rig import Drift, zed_mini
 from toolkit.datasets.stereo.entries import Entry
-from toolkit.datasets.stereo.plausible import check_disparity
+from toolkit.datasets.stereo.plausible import MISFIT, check_disparity
 from toolkit.datasets.stereo.sample import StereoSample
 from toolkit.datasets.stereo.tubes import tube_disparity
 from toolkit.evaluation.branch_errors import Row, compare
@@ -26,6 +27,7 @@ from toolkit.evaluation.stereo.monocular_check import monocular_row
 from toolkit.evaluation.stereo.protocol import StereoProtocol
 from toolkit.positioning.scene import Method, Scene, rectified_outline
 from toolkit.positioning.trace.settings import TraceSettings
+from toolkit.stereo.classical.recipe import Recipe
 from toolkit.stereo.learned import LearnedMatcher
 from toolkit.stereo.matcher import Matcher
 from toolkit.stereo.metrics import DisparityErrors, disparity_errors, fill_holes
@@ -40,11 +42,13 @@ class Attempt:
 
     errors: by region: all, bg and fg, each also with _noc for non-occluded, and branch.
     unchecked_mm: each referenced branch's distance error, had `bt locate` refused nothing.
+    beyond_range: how many true disparities are larger than any that it could give.
     """
 
     errors: dict[str, DisparityErrors] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
     unchecked_mm: list[float] = field(default_factory=list)
+    beyond_range: int = 0
     cpu_s: float = 0.0
     wall_s: float = 0.0
     fault: str | None = None
@@ -58,7 +62,6 @@ class PairScores:
     set_distance_m: float | None
     attempts: dict[str, Attempt] = field(default_factory=dict)
     size_wh: tuple[int, int] = (0, 0)
-    beyond_range: int = 0
     from_tubes: bool = False
     gallery: dict[str, Any] | None = None
     monocular: dict[str, Any] | None = None
@@ -73,6 +76,17 @@ class PairScores:
         return cls(**saved, attempts=attempts)
 
 
+@dataclass(frozen=True, eq=False)
+class _Ready:
+    """A matcher whose map is made already."""
+
+    disparity_px: Array
+    max_disparity_px: float | None
+
+    def __call__(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
+        return self.disparity_px
+
+
 class Judge:
     """Scores pair after pair. A matcher's first call, which loads its code, is not timed."""
 
@@ -85,12 +99,13 @@ class Judge:
 
     def score(self, entry: Entry, pictured: bool) -> PairScores:
         sample, scores = entry.read(), PairScores(printable(entry.name), entry.set_distance_m)
-        check_disparity(sample)
-        truth_px = self._truth(sample)
+        fits, truth_px = check_disparity(sample), self._truth(sample)
         try:
-            if truth_px is not None and sample.disparity_px is not None and np.isnan(truth_px).all():
+            if truth_px is not None and sample.disparity_px is not None and not np.nan_to_num(truth_px).any():
                 raise ToolkitError("Its true disparity has no valid pixel.")
             pair = _prepared(sample)
+            if fits is False:
+                raise ToolkitError(f"Here {MISFIT}")
         except ToolkitError as error:
             return replace(scores, fault=printable(str(error)))
         # A public set's calibration says nothing of how near its scenes come.
@@ -102,17 +117,19 @@ class Judge:
             sample.disparity_px is None and truth_px is not None,
         )
         regions = {} if truth_px is None else _regions(sample)
-        if truth_px is not None:
-            scores.beyond_range = int(np.count_nonzero(truth_px > range_px[1]))
         maps = {}
         for name, matcher in self._models.matchers.items():
             try:
-                found_px, attempt = self._match(name, matcher, pair, range_px)
-                self._measure_branches(attempt, name, scores, sample, pair, found_px, range_px)
+                self._warm_up(name, pair, range_px)
+                (found_px, unfilled), (cpu_s, wall_s) = timed(partial(_match, matcher, pair, range_px))
+                attempt = Attempt(cpu_s=float(cpu_s), wall_s=float(wall_s))
+                self._measure_branches(attempt, name, scores, sample, pair, unfilled)
             except ToolkitError as error:
                 scores.attempts[name] = Attempt(fault=printable(f"{entry.name}: {error}"))
                 continue
             if truth_px is not None:
+                reach_px = matcher.reach_px if isinstance(matcher, LearnedMatcher) else range_px[1]
+                attempt.beyond_range = int(np.count_nonzero(truth_px > reach_px))
                 filled_px = fill_holes(found_px)
                 for region, mask in regions.items():
                     attempt.errors[region] = disparity_errors(found_px, truth_px, mask, filled_px)
@@ -131,18 +148,15 @@ class Judge:
             return truth_px
         return np.where(truth_px < self._protocol.truth_below_px, truth_px, np.nan)
 
-    def _match(
-        self, name: str, matcher: Matcher, pair: StereoPair, range_px: tuple[float, float]
-    ) -> tuple[Array, Attempt]:
+    def _warm_up(self, name: str, pair: StereoPair, range_px: tuple[float, float]) -> None:
         if name not in self._warm:
             self._warm.add(name)
             left, right = (
                 view[: _WARM_UP_WH[1], : _WARM_UP_WH[0]].copy() for view in (pair.left, pair.right)
             )
             with contextlib.suppress(ToolkitError):
-                matcher(StereoPair(left, right, zed_mini(left.shape[1::-1]), pair.rows), range_px)
-        found_px, (cpu_s, wall_s) = timed(partial(matcher, pair, range_px))
-        return found_px, Attempt(cpu_s=float(cpu_s), wall_s=float(wall_s))
+                corner = StereoPair(left, right, zed_mini(left.shape[1::-1]), pair.rows)
+                self._models.matchers[name](corner, range_px)
 
     def _measure_branches(
         self,
@@ -151,19 +165,13 @@ class Judge:
         scores: PairScores,
         sample: StereoSample,
         pair: StereoPair,
-        found_px: Array,
-        range_px: tuple[float, float],
+        unfilled: Callable[[], Array],
     ) -> None:
         """As `bt locate --masks` would, which takes a matcher's map without its guesses."""
         outlines = [outline for outline in sample.outlines if outline.label == BRANCH]
         if sample.rig is None or not outlines:
             return
-        if unfilled := getattr(self._models.matchers[name], "unfilled", None):
-            found_px = unfilled(pair, range_px)
-
-        def ready(pair: StereoPair, range_px: tuple[float, float]) -> Array:
-            return found_px
-
+        ready = _Ready(unfilled(), getattr(self._models.matchers[name], "max_disparity_px", None))
         fusion = self._protocol.fusion.settings
         scene = Scene(pair, TraceSettings(nearest_m=self._protocol.nearest_m))
         branches = scene.locate(outlines, Method(ready, fusion))
@@ -180,6 +188,18 @@ class Judge:
                 distance_m = samples.distance_m
             if reference and distance_m:
                 attempt.unchecked_mm.append(1000 * (distance_m - reference.distance_m))
+
+
+def _match(
+    matcher: Matcher, pair: StereoPair, range_px: tuple[float, float]
+) -> tuple[Array, Callable[[], Array]]:
+    """The map, and how to get it without its guesses. A recipe's costs are not computed again for that."""
+    unfilled = getattr(matcher, "unfilled", None)
+    if isinstance(matcher, Recipe) and unfilled:
+        evidence = matcher.evidence(pair, range_px)
+        return matcher.refined(evidence), partial(unfilled.refined, evidence)
+    found_px = matcher(pair, range_px)
+    return found_px, partial(unfilled, pair, range_px) if unfilled else lambda: found_px
 
 
 def _prepared(sample: StereoSample) -> StereoPair:

@@ -57,7 +57,8 @@ def evaluate_stereo(protocol: StereoProtocol, out: Path) -> dict[str, Any]:
     }
     judge, scored = Judge(protocol, field), []
     for course in courses:
-        key = outputs.run_key([results, course.fingerprint, course.split, field.sources], field.sources)
+        settings = results, course.name, course.fingerprint, course.split, field.sources
+        key = outputs.run_key(settings, field.sources)
         scored.append(_score(course, judge, protocol.pictures, out / outputs.PROGRESS / key))
     results["sets"] = [_describe(c, pairs, protocol.seed) for c, pairs in zip(courses, scored, strict=True)]
     results["published"] = published_figures() if protocol.published else []
@@ -123,8 +124,12 @@ def _notes(course: Course, pairs: Sequence[PairScores], lines: Sequence[dict[str
     if 0 < masked < len(pairs):
         notes.append(f"D1's bg and fg count only the {masked} of {len(pairs)} pairs that mark a foreground.")
     pixels = max(max(line["pixels"], line["branch_pixels"]) for line in lines)
-    if pixels and (share := sum(pair.beyond_range for pair in pairs) / pixels) > _BEYOND_RANGE_SHARE:
-        notes.append(f"{share:.1%} of the true disparities lie beyond the search: raise --max-disparity.")
+    beyond = {name: sum(pair.attempts[name].beyond_range for pair in pairs) for name in pairs[0].attempts}
+    if short := [name for name, count in beyond.items() if pixels and count / pixels > _BEYOND_RANGE_SHARE]:
+        notes.append(
+            f"Up to {max(beyond.values()) / pixels:.1%} of the true disparities lie beyond the search of "
+            f"{', '.join(short)}: raise --max-disparity."
+        )
     return notes
 
 

@@ -56,7 +56,14 @@ class Recipe(StagedMatcher):
         )
 
     def __call__(self, pair: StereoPair, range_px: tuple[float, float]) -> Array:
-        return [*self._run(pair, *self.views(pair, range_px), range_px, pictured=False).values()][-1]
+        return self.refined(self.evidence(pair, range_px))
+
+    def evidence(self, pair: StereoPair, range_px: tuple[float, float]) -> Evidence:
+        """The slow part: all but the refinements."""
+        return self._select(pair, *self.views(pair, range_px), range_px, pictured=False)[1]
+
+    def refined(self, evidence: Evidence) -> Array:
+        return self._refine(evidence)[-1]
 
     @property
     def unfilled(self) -> Self:
@@ -69,7 +76,13 @@ class Recipe(StagedMatcher):
         self, pair: StereoPair, left: Array, right: Array, range_px: tuple[float, float]
     ) -> dict[str, Array]:
         """A cost or an aggregation is shown by the disparities that would win right after it."""
-        return self._run(pair, left, right, range_px, pictured=True)
+        winners, evidence = self._select(pair, left, right, range_px, pictured=True)
+        shown = winners + self._refine(evidence)
+        maps: dict[str, Array] = {}
+        for done, values in zip((*self._matching, *self.refinement), shown, strict=True):
+            name = f"{done.kind}-{done.name}"
+            maps[f"{name}-{len(maps) + 1}" if name in maps else name] = values
+        return maps
 
     def band_rows(self, size_hw: tuple[int, ...], count: int) -> int:
         """How many rows to match at a time over `count` disparities. Refuses a job that cannot fit."""
@@ -90,7 +103,7 @@ class Recipe(StagedMatcher):
                 f"{' + '.join(stage.name for stage in self._matching)} on {width}x{height} with {count} "
                 f"disparities needs {needed / 1e9:.1f} GB, but memory_gb "
                 f"is {self.memory_gb:g} and {free / 1e9:.1f} GB are free. Narrow the range (--max-disparity, "
-                "--nearest), scale the pair down, choose lighter stages or raise the recipe's memory_gb."
+                "--nearest), scale the pair down, choose lighter stages or change the recipe's memory_gb."
             )
         return height if rows == height else rows - 2 * self._margin
 
@@ -102,9 +115,10 @@ class Recipe(StagedMatcher):
     def _margin(self) -> int:
         return sum(stage.reach_px for stage in self._matching)
 
-    def _run(
+    def _select(
         self, pair: StereoPair, left: Array, right: Array, range_px: tuple[float, float], pictured: bool
-    ) -> dict[str, Array]:
+    ) -> tuple[list[Array], Evidence]:
+        """The winners after each step before the selection if `pictured`, and what the selection leaves."""
         disparities = range(math.floor(range_px[0]), math.ceil(range_px[1]) + 1)
         height, rows = len(left), self.band_rows(left.shape, len(disparities))
         parts, tops = [], range(0, height, rows)
@@ -112,14 +126,14 @@ class Recipe(StagedMatcher):
             start = max(top - self._margin, 0)
             band = Band(left, right, pair.left, slice(start, min(top + rows + self._margin, height)))
             parts.append(self._match(band, disparities, pictured)[:, top - start :][:, :rows])
-        *shown, vertex, right_px = np.concatenate(parts, axis=1)
-        evidence = Evidence(pair.left, without_unseen(shown[-1]), vertex, right_px)
+        *winners, chosen_px, vertex, right_px = np.concatenate(parts, axis=1)
+        return winners, Evidence(pair.left, without_unseen(chosen_px), vertex, right_px)
+
+    def _refine(self, evidence: Evidence) -> list[Array]:
+        """The selection's map, and the one after each refinement."""
+        maps = [evidence.chosen_px]
         for stage in self.refinement:
-            shown.append(without_unseen(stage(shown[-1], evidence)))
-        maps: dict[str, Array] = {}
-        for done, values in zip((*self._matching, *self.refinement)[-len(shown) :], shown, strict=True):
-            name = f"{done.kind}-{done.name}"
-            maps[f"{name}-{len(maps) + 1}" if name in maps else name] = values
+            maps.append(without_unseen(stage(maps[-1], evidence)))
         return maps
 
     def _match(self, band: Band, disparities: range, pictured: bool) -> Array:

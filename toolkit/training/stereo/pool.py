@@ -7,7 +7,7 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from toolkit.base.errors import ToolkitError
-from toolkit.datasets.stereo.plausible import check_disparity
+from toolkit.datasets.stereo.plausible import MISFIT, check_disparity
 from toolkit.datasets.stereo.sample import StereoSample
 from toolkit.training.stereo.augment import disturbed, fixed_window, random_crop, shifted
 from toolkit.training.stereo.example import NO_CLASS, Example, Readers
@@ -88,11 +88,7 @@ class Pool:
 
 def _check(sample: StereoSample) -> None:
     if check_disparity(sample) is False:
-        raise ToolkitError(
-            f"{sample.name}: the true disparity has an implausible scale or sign: the views do not match "
-            "along it. Check that it is the left view's, in pixels and not depth. If it is, give "
-            "--set check_labels=false."
-        )
+        raise ToolkitError(f"{sample.name}: {MISFIT} If all that holds, give --set check_labels=false.")
 
 
 class Crops(Dataset[Item]):
