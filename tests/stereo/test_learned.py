@@ -148,6 +148,20 @@ def test_flow_beside_a_coarse_map_is_read_as_disparity(tmp_path):
     assert np.median(build_matcher(export(tmp_path / "m.onnx", flows))(wall_pair(96, 64, 7), (0, 64))) == 7
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_wide_sky_about_zero_does_not_decide_the_sign(tmp_path, sign):
+    path = export(tmp_path / "m.onnx", lambda left, right: sign * (left + right)[:, :1] / 5 - sign * 0.2)
+    left = np.zeros((64, 96, 3), np.uint8)
+    left[:, 40:44] = 101
+    found = build_matcher(path)(StereoPair(left, left * 0, zed_mini((96, 64))), (0, 64))
+    assert found[:, 40:44] == pytest.approx(20) and (found[:, :40] < 0.01).all()
+
+
+def test_a_matcher_may_have_a_monocular_models_name_in_its_path(tmp_path):
+    path = export(tmp_path / "depth-anything-stereo.onnx", block_matcher)
+    assert np.median(build_matcher(f"{path},fit=tile")(wall_pair(96, 64, 7), (0, 64))) == 7
+
+
 @pytest.mark.parametrize(
     ("function", "names", "options", "cause"),
     [

@@ -155,6 +155,17 @@ def test_a_psmnet_trained_on_raw_pixels_gets_them(tmp_path):
     assert load_network(tmp_path / "w.tar").options == {"max_disparity_px": 256, "normalise": False}
 
 
+def test_small_weights_alone_are_no_sign_of_raw_pixels(tmp_path, psmnet):
+    first = "feature_extraction.firstconv.0.0.weight"
+    torch.save(psmnet | {first: psmnet[first] / 100}, tmp_path / "w.tar")
+    assert load_network(tmp_path / "w.tar").options == {}
+
+
+def test_a_range_that_no_layer_could_hold_is_refused():
+    with pytest.raises(ToolkitError, match="1 to 4096"):
+        build_network("mobilestereonet-2d", 10**9)
+
+
 def test_our_own_file_keeps_the_options(tmp_path):
     plain, scaled = small("psmnet").eval(), build_network("psmnet", 16, scale=1.17)
     scaled.load_state_dict(plain.state_dict())

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
 from toolkit.stereo.choice import Choice, parse_choice
+from toolkit.stereo.joint_layout import LONG_SIDE_KEY
 from toolkit.stereo.monocular import refuse_monocular
 from toolkit.stereo.networks.spec import WEIGHTS_NAME
 from toolkit.stereo.networks.table import NETWORKS
@@ -80,9 +81,10 @@ def _from_path(choice: Choice) -> Matcher:
         from toolkit.base.onnx import read_metadata
         from toolkit.stereo.onnx_matcher import OnnxMatcher
 
-        if "joint.long_side_px" in read_metadata(path):
+        metadata = read_metadata(path)
+        if LONG_SIDE_KEY in metadata:
             return _plain(MATCHERS["joint"], path, choice)
-        if read_metadata(path).get("bt.model") == "mc-cnn":
+        if metadata.get("bt.model") == "mc-cnn":
             return _plain(MATCHERS["mc-cnn"], path, choice)
         return OnnxMatcher(path, choice.options)
     require("torch", "train")

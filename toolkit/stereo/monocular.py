@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolkit.base.errors import ToolkitError
+from toolkit.stereo.choice import parse_choice
 
 if TYPE_CHECKING:
     from toolkit.base.arrays import Array
@@ -81,7 +82,7 @@ def refuse_monocular(source: object) -> None:
 
     if isinstance(source, MonocularModel):
         source, monocular = source.name, True
-    elif (path := Path(str(source))).exists():
+    elif (path := parse_choice(str(source)).path).exists():
         config = (path if path.is_dir() else path.parent) / "config.json"
         theirs = (path.is_dir() or path.stem in ("model", "pytorch_model")) and config.is_file()
         content = read_json(config) if theirs else None

@@ -14,7 +14,7 @@ from toolkit.base.arrays import Array
 from toolkit.base.console import track
 from toolkit.base.errors import ToolkitError
 from toolkit.base.onnx import Port, open_session
-from toolkit.stereo.learned import LearnedMatcher, note_once
+from toolkit.stereo.learned import NOISE_PX, LearnedMatcher, note_once
 from toolkit.stereo.networks.table import IMAGENET_MEAN, IMAGENET_STD
 
 _MULTIPLE = 32
@@ -90,8 +90,7 @@ class OnnxMatcher(LearnedMatcher):
             found, stretch = self._resized(left, right, model_hw), size_hw[1] / model_hw[1]
         if self._options.max_disparity_px:
             self.max_disparity_px = self._options.max_disparity_px * stretch
-        # RAFT-Stereo and its kin give flow, which is minus the disparity.
-        return found * (-stretch if np.mean(found < 0) > 0.9 else stretch)
+        return found * (-stretch if _is_flow(found) else stretch)
 
     def _resized(self, left: Array, right: Array, model_hw: list[int]) -> Array:
         height, width = left.shape[:2]
@@ -147,6 +146,11 @@ class OnnxMatcher(LearnedMatcher):
             )
         name = next((name for name in names if name.lower() in ("disp", "disparity")), names[-1])
         return maps[name].reshape(-1, *size_hw)[0].astype(np.float32)
+
+
+def _is_flow(found: Array) -> bool:
+    """RAFT-Stereo and its kin give minus the disparity. The sky lies on both sides of 0, and has no vote."""
+    return bool(np.count_nonzero(found < -NOISE_PX) > 9 * np.count_nonzero(found > NOISE_PX))
 
 
 def _views(path: Path, inputs: list[Port]) -> list[Port]:

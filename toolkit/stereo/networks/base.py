@@ -9,6 +9,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.stereo.networks.lean import channels_last, precise
 from toolkit.stereo.networks.table import IMAGENET_MEAN, IMAGENET_STD
 
+_WIDEST_RANGE_PX = 4096
 Margins = tuple[int, int, int, int]  # left, right, top, bottom
 
 
@@ -25,8 +26,10 @@ class StereoNetwork(nn.Module):
 
     def __init__(self, max_disparity_px: int = 192) -> None:
         super().__init__()
-        if max_disparity_px < 1:
-            raise ToolkitError(f"A largest disparity of {max_disparity_px} px is too small: give 1 or more.")
+        if not 1 <= max_disparity_px <= _WIDEST_RANGE_PX:
+            raise ToolkitError(
+                f"A network's range cannot be {max_disparity_px} px: give 1 to {_WIDEST_RANGE_PX}."
+            )
         self.max_disparity_px = max_disparity_px
         self.name = ""
         self.options: dict[str, Any] = {}

@@ -47,6 +47,8 @@ class Checkpoint:
             if key in self.tensors:
                 nerf = name == "raft-stereo" and self.path.stem.lower().endswith("-ns")
                 return "nerf-stereo" if nerf else name
+        if "best_loss" in self.tensors:
+            raise ToolkitError(f"{self.path} only serves to resume its run: give the run's folder.")
         raise ToolkitError(
             f"{self.path} holds none of the stereo networks known here (its first layer is "
             f"'{next(iter(self.tensors), None)}'). Export that network to ONNX, and give the .onnx file."
@@ -74,12 +76,16 @@ class Checkpoint:
         return {"align_corners": True, "scale": _PSMNET_2018.get(stem, 1.17 if scene_flow else 1.0)}
 
     def _trained_on_raw_pixels(self) -> bool:
-        """The first batch norm remembers: 27 inputs of unit variance cannot make it 100 times the gain."""
+        """The first batch norm remembers: 27 inputs of unit variance cannot make it 100 times the gain.
+
+        Statistics that never met an image stay near 1, however small the weights are.
+        """
         weight = self.tensors.get("feature_extraction.firstconv.0.0.weight")
         variance = self.tensors.get("feature_extraction.firstconv.0.1.running_var")
         if weight is None or variance is None:
             return False
-        return bool(variance.float().sum() > 100 * weight.float().square().sum())
+        gain = weight.float().square().sum() / len(weight)
+        return bool(variance.float().mean() > max(100 * gain.item(), 10))
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
