@@ -1,5 +1,7 @@
 """The tracker on one simulated tree under a nodding camera, where every frame's truth is exact."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import toolkit
 from toolkit.camera.alignment import PairError
 from toolkit.camera.rig import StereoRig
 from toolkit.datasets.simulator.shot import simulate
+from toolkit.positioning.trace.centre_line import centre_lines
 from toolkit.positioning.trace.samples import GreyedPair
 from toolkit.positioning.tracking.motion import Odometer
 
@@ -77,6 +80,43 @@ def test_a_branch_that_goes_is_lost_once_and_gets_its_id_back(shot):
     assert camera.tracker(other.left, other.right, 2 / FPS) == []
     camera.shown = lambda outlines: outlines
     assert measured(camera.step(19)).keys() >= before.keys()
+
+
+def stretches(*shares):
+    """Shows only these stretches of the longest branch, each as an outline of its own."""
+
+    def shown(outlines):
+        branches = [outline for outline in outlines if outline.label == "branch"]
+        outline = max(branches, key=lambda outline: centre_lines(outline, RIG.size_wh)[0].seen_px)
+        curve = centre_lines(outline, RIG.size_wh)[0]
+        parts = (curve.part(slice(int(a * len(curve)), int(b * len(curve)))) for a, b in shares)
+        return [replace(outline, rings=part.rings, holes=()) for part in parts]
+
+    return shown
+
+
+def test_a_branch_that_is_outlined_in_two_pieces_is_one_branch(shot):
+    whole, camera = Nodding(shot), Nodding(shot)
+    whole.shown, camera.shown = stretches((0, 0.8)), stretches((0, 0.3), (0.45, 0.8))
+    [expected] = whole.step(0)
+    for frame in range(2):
+        [branch] = camera.step(frame)
+        assert (branch.id, len(branch.outline_px)) == (1, 2)
+        assert branch.distance_m == pytest.approx(expected.distance_m, abs=0.01)
+        ends_m = branch.axis_m[[0, -1]] @ camera.turn
+        assert np.abs(np.sort(ends_m, axis=0) - np.sort(expected.axis_m[[0, -1]], axis=0)).max() < 0.02
+    assert len(camera.locator(*camera.views(1))) == 2
+
+
+def test_a_branch_keeps_its_id_when_another_part_of_it_is_outlined(shot):
+    camera = Nodding(shot)
+    views, camera.shown = camera.views(0), stretches((0, 0.3))
+    [first] = camera.tracker(*views, 0.0)
+    camera.shown = stretches((0.45, 0.8))
+    for time_s in (0.7, 1.4):
+        [branch] = camera.tracker(*views, time_s)
+        assert branch.ok and branch.id == first.id
+    assert np.linalg.norm(branch.axis_m.mean(axis=0) - first.axis_m.mean(axis=0)) > 0.1
 
 
 def test_a_covered_right_lens_gives_no_distance(shot):

@@ -16,7 +16,7 @@ from toolkit.evaluation.flight_scores import Observation, score_flights
 from toolkit.evaluation.machine import describe_machine
 from toolkit.positioning.branch import Branch
 from toolkit.positioning.locator import Locator
-from toolkit.positioning.tracking.tracker import Tracker
+from toolkit.positioning.tracking.tracker import Tracker, warm_up
 
 FIRST_HELD_OUT = 1000  # the tracker is developed on the seeds below
 _KINDS = ("pine", "broadleaf", "backdrop", "pine", "indoor")
@@ -100,9 +100,9 @@ class _Trial:
         moments = _drawn(flight, range(plan.first_frame(number), plan.first_frame(number) + plan.frames))
         for moment in console.track(moments, f"Flight {number + 1} of {plan.count}", plan.frames):
             if not self.wall_s:
-                self._warm_up(moment)
+                warm_up(self._locator, *moment.views)
             started_s, cpu_s = time.perf_counter(), time.process_time()
-            tracked = _track(tracker, moment, moment.time_s)
+            tracked = _track(tracker, moment)
             self.cpu_s += time.process_time() - cpu_s
             between_s = time.perf_counter()
             single = self._locate(moment)
@@ -112,12 +112,6 @@ class _Trial:
             outlines = dict(zip(moment.branch_ids, moment.shot.branch_outlines, strict=True))
             yield Observation(outlines, moment.references, tracked, single)
 
-    def _warm_up(self, moment: Moment) -> None:
-        """Loads the compiled code, untimed."""
-        spare = Tracker(self._locator)
-        for time_s in (0.0, 0.03, 0.06, 1.0):
-            _track(spare, moment, time_s)
-
     def _locate(self, moment: Moment) -> list[Branch]:
         try:
             return self._locator(*moment.views)
@@ -125,9 +119,9 @@ class _Trial:
             return []
 
 
-def _track(tracker: Tracker, moment: Moment, time_s: float) -> list[Branch]:
+def _track(tracker: Tracker, moment: Moment) -> list[Branch]:
     try:
-        return tracker(*moment.views, time_s)
+        return tracker(*moment.views, moment.time_s)
     except PairError:
         return tracker.lose_all()
 

@@ -3,7 +3,6 @@
 import time
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +16,7 @@ from toolkit.camera.sources.discover import open_source
 from toolkit.camera.sources.source import Frame, FrameSource, SourceSettings
 from toolkit.positioning.locator import Locator
 from toolkit.positioning.stream.update import Update
-from toolkit.positioning.tracking.tracker import Tracker
+from toolkit.positioning.tracking.tracker import Tracker, warm_up
 
 _USUAL_STEP_S = 1 / 30
 
@@ -36,7 +35,7 @@ class Stream:
         self.name, self.live, self.duration_s = frames.name, frames.live, frames.duration_s
         self._frames, self._locator, self._rectified, self._count = frames, locator, rectified, count
         self._finalizer = weakref.finalize(self, frames.close)
-        self._tracker: Tracker | None = None
+        self._tracker = Tracker(locator)
         self._last: Update | None = None
         self._clock_s, self._given, self._usable = 0.0, 0, 0
 
@@ -48,8 +47,9 @@ class Stream:
             raise StopIteration
         try:
             if self._given != self._count and (arrival := self._frames.take()):
-                if self.live and self._last is None:
-                    self._warm_up(arrival.frame)
+                if self.live and self._last is None:  # or the first update would be seconds old
+                    self._adopt_rig(arrival.frame)
+                    warm_up(self._locator, arrival.frame.left, arrival.frame.right)
                     arrival = self._frames.newer() or arrival
                 return self._track(arrival)
             if self._last is None:
@@ -74,18 +74,9 @@ class Stream:
     def _adopt_rig(self, frame: Frame) -> None:
         self._locator.rig = frame.rig.as_rectified() if self._rectified else frame.rig
 
-    def _warm_up(self, frame: Frame) -> None:
-        """Loads the compiled code, which takes seconds, so that the first update is not that old."""
-        self._adopt_rig(frame)
-        spare = Tracker(self._locator)
-        with suppress(PairError):
-            for step in range(2):
-                spare(frame.left, frame.right, step * _USUAL_STEP_S)
-
     def _track(self, arrival: Arrival) -> Update:
         frame, last, problem = arrival.frame, self._last, None
         self._adopt_rig(frame)
-        self._tracker = self._tracker or Tracker(self._locator)
         # The tracker's clock runs on where a camera's is set back or stands still.
         self._clock_s += frame.time_s - last.time_s if last and frame.time_s > last.time_s else _USUAL_STEP_S
         try:

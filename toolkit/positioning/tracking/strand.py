@@ -24,10 +24,11 @@ NEAREST_M = 0.1
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One frame, with its mean grey level and the time since the last."""
+    """One frame, with its mean grey level, its time, and the time since the last."""
 
     pair: StereoPair
     brightness: float
+    time_s: float
     step_s: float
 
 

@@ -1,4 +1,4 @@
-"""One branch through time: followed from frame to frame, and measured anew in each."""
+"""One branch, or a piece of one, through time: followed from frame to frame, and measured anew in each."""
 
 import math
 from dataclasses import dataclass, replace
@@ -18,10 +18,12 @@ from toolkit.positioning.trace.tracer import tube_branch
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.cut_filter import SAME_CUT_M, CutFilter, nearest_station
 from toolkit.positioning.tracking.motion import Motion
+from toolkit.positioning.tracking.pieces import Piece
 from toolkit.positioning.tracking.strand import FEWEST_STATIONS, Strand, View
 
 RETRY_EVERY = 3  # frames, for a branch that stereo keeps refusing
-MAX_CUT_SUPPORT = 3
+MAX_SUPPORT, MAX_CUT_SUPPORT = 4, 3
+WHOLE = 0.7  # of a track's length
 PARENT_SPAN_M = 0.08
 DIAMETER_GAIN = 0.3
 
@@ -44,43 +46,75 @@ class Sighting:
         return cls(branch, curves[0], rig.unproject(curves[0].xy_px, branch.distance_m)) if curves else None
 
 
+@dataclass(frozen=True, eq=False)
+class _Refusal:
+    """Why a track had no distance in the last frame, and for how many frames it has had none."""
+
+    status: Status
+    frames: int
+
+    @property
+    def stands(self) -> bool:
+        """Whether to repeat it in this frame without asking stereo."""
+        resting = self.frames > RETRY_EVERY and self.frames % RETRY_EVERY > 0
+        return self is _DOUBTED or (resting and self.status is not Status.LOST)
+
+
+_DOUBTED = _Refusal(Status.AMBIGUOUS, 0)  # a search put it at another depth, and only another can clear it
+
+
 class Track:
     """Attributes:
+    id: its branch's, which other tracks may share; None until it is given one.
     limb: the main limb.
-    support: the searches that found it, less those that missed it.
-    doubted: the last search put it at another depth.
+    piece: that limb as the tracer measured it in this frame, or else in its last sighting.
     seen_s: when it was last measured.
     """
 
-    def __init__(self, number: int, sighting: Sighting, view: View, time_s: float) -> None:
-        self.id, self.support, self.seen_s = number, 1, time_s
-        self.doubted: bool = False
+    def __init__(self, sighting: Sighting, view: View) -> None:
+        self.id: int | None = None
+        self.seen_s = view.time_s
         self.cut: CutFilter | None = None
         self._parent: Strand | None = None
-        self._refusals, self._status = 0, Status.OK
+        self._support = 1  # the searches that found it, less those that missed it
+        self._refusal: _Refusal | None = None
         self._diameter_mm = sighting.branch.diameter_mm
-        self.adopt(sighting, view)
+        self._adopt(sighting, view)
 
-    @property
-    def measured(self) -> bool:
-        """Whether it had a distance when last asked."""
-        return self._status is Status.OK and self.support >= 0
+    def confirm(self, sighting: Sighting, level: bool, view: View) -> None:
+        """Takes in what a search found in its place, which is `level` if at its depth.
 
-    def adopt(self, sighting: Sighting, view: View) -> None:
+        A whole sighting replaces the limb. A fragment does so once the track has no support.
+        """
+        trusted = self.limb.found and self._refusal is None and self._support > 0
+        whole = sighting.curve.seen_px > WHOLE * self.limb.curve.seen_px and self._reaches_cut(sighting)
+        if trusted and not level:
+            self._refusal = _DOUBTED
+        elif trusted and not whole and sighting.branch.tube:
+            self.keep(sighting, view)
+        else:
+            self._support = min(max(self._support, 0) + 1, MAX_SUPPORT)
+            if not level or self._refusal is _DOUBTED:
+                self.cut = None
+            self._adopt(sighting, view)
+
+    def _adopt(self, sighting: Sighting, view: View) -> None:
         """Takes the sighting's limb in place of its own."""
         if self.cut:
             self.cut.station, gap_m = nearest_station(sighting.axis_m, self._cut_point_m(self.cut))
-            if gap_m > SAME_CUT_M / 4 or self.doubted or self.cut.station > len(sighting.curve) / 2:
+            if gap_m > SAME_CUT_M / 4 or self.cut.station > len(sighting.curve) / 2:
                 self.cut = None
-        self.limb, self.doubted = Strand(sighting.curve, sighting.axis_m, view), False
+        self.limb, self._refusal = Strand(sighting.curve, sighting.axis_m, view), None
         self._sighted: Branch | None = sighting.branch
+        # Wood that slips behind other wood is measured worst just before it goes, so remember the sighting.
+        self.piece = self._remembered = self._piece_of(sighting.branch)
         if self._diameter_mm and sighting.branch.diameter_mm:
             self._diameter_mm += DIAMETER_GAIN * (sighting.branch.diameter_mm - self._diameter_mm)
         self._weigh_cut(sighting, view)
 
     def keep(self, fragment: Sighting | None, view: View) -> None:
         """Keeps its own limb through a search that found little or none of it."""
-        self.support -= 1
+        self._support -= 1
         self.limb.memorise(view)
         self._weigh_cut(fragment, view)
 
@@ -98,11 +132,15 @@ class Track:
             self.cut = CutFilter(cut, station) if cut and gap_m < SAME_CUT_M / 4 else None
         self._parent = _near_junction(tube.parent, tube, view) if self.cut and tube and tube.parent else None
 
-    def reaches_cut(self, sighting: Sighting) -> bool:
+    def _reaches_cut(self, sighting: Sighting) -> bool:
         """Whether adopting the sighting would lose no cut."""
         if self.cut is None or sighting.branch.cut is not None:
             return True
         return nearest_station(sighting.axis_m, self._cut_point_m(self.cut))[1] < SAME_CUT_M / 4
+
+    def _piece_of(self, branch: Branch) -> Piece | None:
+        tube = branch.tube
+        return Piece(tube, tube.axis_m, rooted=bool(self.cut or tube.parent)) if tube else None
 
     def _cut_point_m(self, cut: CutFilter) -> Array:
         axis_m = self.limb.axis_m
@@ -113,6 +151,7 @@ class Track:
         """Moves on to the next frame."""
         self._sighted = None
         self.limb.follow(view, motion)
+        self.piece = self._remembered = self._remembered and self._remembered.later(motion, view.step_s)
         if self.cut and self._parent:
             self.cut.predict(motion, view.step_s)
             self._parent.follow(view, motion)
@@ -121,11 +160,17 @@ class Track:
 
     def measure(self, view: View, settings: TraceSettings | None) -> Branch:
         """The branch in this frame. Without `settings`, only this frame's sighting can give it."""
+        if self._support < 0:  # the segmentor keeps missing it, so it may be no branch
+            return Branch(Status.LOST)
         branch, shown = self._sighted, self.limb.shown
         if branch is None:
             in_sight = self.limb.found and shown is not None
             branch = self._traced(view, settings) if settings and in_sight else Branch(Status.LOST)
-        self._refusals, self._status = (0 if branch.ok else self._refusals + 1), branch.status
+        if branch.ok:
+            self.seen_s, self._refusal = view.time_s, None
+        elif self._refusal is not _DOUBTED:
+            self._refusal = _Refusal(branch.status, self._refusal.frames + 1 if self._refusal else 1)
+        self.piece = self._piece_of(branch) or self.piece
         cut = None
         if self.cut and branch.tube and self._parent and self._parent.found:
             cut = self.cut.measured(
@@ -133,14 +178,12 @@ class Track:
             )
         elif self.cut:
             self.cut.interrupted()
-        return replace(branch, id=self.id, cut=cut, diameter_mm=self._diameter_mm if branch.ok else None)
+        return replace(branch, cut=cut, diameter_mm=self._diameter_mm if branch.ok else None)
 
     def _traced(self, view: View, settings: TraceSettings) -> Branch:
         rings = outline_as_given(Outline(self.limb.curve.rings), view.pair.rig).rings
-        if self.doubted:
-            return Branch(Status.AMBIGUOUS, outline_px=rings)
-        if self._status is not Status.LOST and self._refusals > RETRY_EVERY and self._refusals % RETRY_EVERY:
-            return Branch(self._status, outline_px=rings)
+        if self._refusal and self._refusal.stands:
+            return Branch(self._refusal.status, outline_px=rings)
         tube = self.limb.trace(view.pair, settings.nearest_m)
         if not isinstance(tube, Tube):
             return Branch(tube, outline_px=rings)
