@@ -24,6 +24,12 @@ def test_grey_and_transparent_files_become_rgb(tmp_path):
     assert np.array_equal(read_image(tmp_path / "clear.png"), RGB)
 
 
+def test_a_side_too_long_for_opencv_is_damage(tmp_path):
+    (tmp_path / "long.pgm").write_bytes(b"P5 2000000 1 255 pixels")
+    with pytest.raises(ToolkitError, match=r"long\.pgm is truncated or damaged"):
+        read_image(tmp_path / "long.pgm")
+
+
 def test_a_file_of_floats_is_no_photograph(tmp_path):
     cv2.imwrite(str(tmp_path / "depth.tif"), RGB[..., 0].astype(np.float32))
     with pytest.raises(ToolkitError, match=r"depth\.tif"):

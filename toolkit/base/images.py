@@ -43,7 +43,10 @@ def read_image(path: Path | str, unchanged: bool = False) -> Array:
     path = Path(path)
     image_size_wh(path)
     flags = cv2.IMREAD_UNCHANGED if unchanged else cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
-    image = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), flags)
+    try:
+        image = cv2.imdecode(np.frombuffer(read_bytes(path), np.uint8), flags)
+    except cv2.error:  # a header that claims a side of over a million pixels
+        image = None
     if image is None:
         raise ToolkitError(f"{path} is truncated or damaged: copy or capture it again.")
     if unchanged or image.dtype == np.uint8:
