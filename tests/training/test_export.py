@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -104,6 +105,14 @@ def test_a_fixed_size_is_recorded_and_tiled(bt, pairs, shots, tmp_path):
     )
 
 
+def test_an_old_checkpoint_is_no_yolo_and_a_size_beyond_the_memory_is_refused(bt, monkeypatch):
+    torch.save(
+        build_network("mobilestereonet-3d").state_dict(), "old.pt", _use_new_zipfile_serialization=False
+    )
+    monkeypatch.setattr(stereo.psutil, "virtual_memory", lambda: SimpleNamespace(available=1e6))
+    assert "mobilestereonet-3d needs about" in bt("export", "old.pt", "--size", "64x64", ok=False).stderr
+
+
 @pytest.mark.parametrize("name", ["yolov8n", "yolo11n"])
 def test_yolo_finds_the_same_instances(bt, need, mirror, pairs, shots, tmp_path, name):
     from importlib.util import find_spec
@@ -168,6 +177,7 @@ def test_a_graph_that_differs_is_not_written(bt, pairs, tmp_path, monkeypatch):
         (["ridge", "--out", "mine.onnx"], "no earlier export"),
         (["ridge", "--size", "64x64"], "leave out --size"),
         (["ridge", "--size", "big"], "WIDTHxHEIGHT"),
+        (["ridge", "--dataset", "absent"], "absent does not exist"),
         (["cut.onnx"], "not a ridge model"),
         (["cut.safetensors"], "no readable safetensors"),
     ],

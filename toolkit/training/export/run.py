@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import tempfile
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from toolkit.base.console import note
 from toolkit.base.errors import ToolkitError
 from toolkit.base.extras import require
 from toolkit.base.onnx import Session, open_session, read_metadata
+from toolkit.datasets.stereo.sets import locate_set
 from toolkit.training.export.sources import Source, find_source
 
 if TYPE_CHECKING:
@@ -68,7 +70,7 @@ def export_model(
         },
         "against_pytorch": [difference.model_dump() for difference in differences],
         "int8": [trial.model_dump() for trial in trials],
-        "use": subject.use.format(out),
+        "use": subject.use.format(shlex.quote(str(out))),
     }
 
 
@@ -91,6 +93,8 @@ def _check_request(source: Source, size_wh: tuple[int, int] | None, dataset: Pat
         raise ToolkitError("--size takes sides of {} to {} px.".format(*_SIDES_PX))
     if dataset and source.kind == "wood":
         raise ToolkitError("Wood models are checked on simulated trees: leave out --dataset.")
+    if dataset:
+        locate_set(dataset)
 
 
 def _subject(source: Source, dataset: Path | None, size_wh: tuple[int, int] | None, samples: int) -> Subject:

@@ -1,7 +1,9 @@
 """What kind of model a name, a run folder or a file stands for. No PyTorch is imported here."""
 
 import json
+import pickle
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -84,16 +86,18 @@ def _kind(path: Path) -> Kind:
 
 
 def _start_of(path: Path) -> bytes:
-    """Enough of a safetensors file to hold its header."""
+    """Enough of a file to hold its header."""
     with path.open("rb") as file:
         return file.read(2**20)
 
 
 def _names_ultralytics(path: Path) -> bool:
     """Whether a checkpoint's pickle, which is only read as bytes, is of a YOLO model. Damage is a yes."""
+    if (start := _start_of(path)).startswith(pickle.PROTO):  # as PyTorch saved them before 1.6
+        return b"ultralytics" in start
     try:
         with zipfile.ZipFile(path) as archive:
             name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
             return b"ultralytics" in archive.open(name).read(2**20)
-    except (zipfile.BadZipFile, StopIteration):
+    except (zipfile.BadZipFile, StopIteration, zlib.error):
         return True

@@ -6,11 +6,13 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor, nn
 
 from toolkit.base.arrays import Array
 from toolkit.base.console import note
+from toolkit.base.errors import ToolkitError
 from toolkit.stereo.choice import Choice
 from toolkit.stereo.networks.base import StereoNetwork
 from toolkit.stereo.networks.raft import RaftStereo
@@ -59,6 +61,12 @@ def _subject(network: StereoNetwork, dataset: Path | None, size_wh: tuple[int, i
     # A network with a fixed range has a layer for each disparity, which needs a column to work on.
     least_px = network.max_disparity_px if getattr(network, "fixed_range", False) else _LEAST_WIDTH_PX
     width, height = size_wh or (least_px + 38, _TRACED_HEIGHT)
+    bytes_per_px = 2 * network.working_bytes(1080, 1920) // (1080 * 1920)  # ONNX Runtime has no bands
+    if size_wh and (needed_bytes := bytes_per_px * width * height) > psutil.virtual_memory().available:
+        raise ToolkitError(
+            f"{network.name} needs about {needed_bytes / 1e9:.1f} GB at {width}x{height}, and less is free: "
+            "give a smaller --size. Larger images then run in tiles."
+        )
     whole = _FinalMap(network)
     with torch.enable_grad():  # without it the networks work in bands, whose number would be fixed
         views = {name: torch.zeros(1, 3, height, width) for name in _VIEWS}
@@ -68,7 +76,7 @@ def _subject(network: StereoNetwork, dataset: Path | None, size_wh: tuple[int, i
         "stereo",
         network.name,
         output="left disparity in px",
-        bytes_per_px=2 * network.working_bytes(1080, 1920) // (1080 * 1920),  # ONNX Runtime has no bands
+        bytes_per_px=bytes_per_px,
         max_disparity_px=None if isinstance(network, RaftStereo) else network.max_disparity_px,
         **({"fit": "tile"} if size_wh else {"multiple": 1, "min_width_px": least_px}),
     )
