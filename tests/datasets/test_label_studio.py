@@ -2,9 +2,6 @@
 
 import json
 import shutil
-import socket
-import subprocess
-import sys
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +14,6 @@ from toolkit.annotations.formats.label_studio import outlines_from_results, resu
 from toolkit.annotations.labelstudio import server
 from toolkit.annotations.labelstudio.client import Server
 from toolkit.annotations.outline import Outline
-from toolkit.base.errors import ToolkitError
 from toolkit.datasets import sync
 from toolkit.datasets.store import Dataset
 from toolkit.datasets.tally import same_outlines
@@ -26,36 +22,9 @@ from toolkit.segmentation import segmentor
 SIZE_WH = (320, 180)
 
 
-@pytest.fixture(scope="module")
-def local(tmp_path_factory, need):
-    need(find_spec("label_studio_sdk"), "the annotate extra is not installed")
-    try:
-        server.install()
-    except ToolkitError as error:
-        need(False, str(error))
-    folder = tmp_path_factory.mktemp("label-studio")
-    with socket.create_server((server.HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-c",
-        "from toolkit.cli.main import run; run()",
-        "annotate",
-        "serve",
-        "--port",
-        str(port),
-    ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_DATA_HOME", str(folder))
-        for name in ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"):
-            patch.delenv(name, raising=False)
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                assert f"http://127.0.0.1:{port}/projects/" in process.stdout.readline()
-                yield server.running()
-            finally:
-                process.terminate()
-        assert process.returncode == 0 and server.running() is None
+@pytest.fixture
+def local(label_studio):
+    return label_studio
 
 
 @pytest.fixture
@@ -119,10 +88,13 @@ def test_a_polygon_drawn_in_a_browser_comes_back(bt, need, local, dataset, proje
         page.fill("#email", local.username)
         page.fill("#password", local.password)
         page.click("button[type=submit]")
+        page.wait_for_url(lambda url: "/user/login" not in url, wait_until="commit")
         page.goto(f"{project.url}?task={task_of(project, pair.name, 'right')['id']}")
         page.wait_for_function("document.querySelector('.konvajs-content')?.clientWidth > 300")
+        page.wait_for_function("document.querySelector('img[alt=image]')?.naturalWidth")
         page.wait_for_timeout(1500)
         page.keyboard.press("2")
+        page.locator(".lsf-label_selected", has_text="trunk").wait_for()
         box = page.locator("img[alt=image]").bounding_box()
         for x, y in [*wanted_px, wanted_px[0]] / np.array(SIZE_WH):
             page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=3)
@@ -147,9 +119,18 @@ def test_repeats_change_nothing(bt, dataset, project, toy):
     before = dataset.fingerprint()
     assert counts(bt, "push", "--no-predictions") == {"views sent": 4, "with the data set's outlines": 1}
     assert counts(bt, "pull") == {"unchanged": 1, "not submitted yet": 3}
+    (dataset.pair("a").folder / "labelstudio.json").unlink()  # as if killed before it noted the agreement
     assert counts(bt, "push", "--no-predictions") == {"views already there": 4}
     assert [len(task["annotations"]) for task in project.tasks()] == [1, 0, 0, 0]
     assert dataset.fingerprint() == before
+
+
+def test_a_task_that_a_kill_left_without_its_columns_gets_them(bt, project):
+    bt("annotate", "push", "a", "--no-predictions")
+    task = task_of(project, "a", "right")
+    project.server.sdk.tasks.update(id=task["id"], data={"image": task["data"]["image"]})
+    assert counts(bt, "push", "a", "--no-predictions") == {"views already there": 2}
+    assert task_of(project, "a", "right")["data"] == task["data"]
 
 
 def test_the_side_that_changed_wins_and_two_changes_wait_for_a_choice(bt, dataset, project, toy):

@@ -14,6 +14,7 @@ from toolkit.annotations.formats.coco import write_coco
 from toolkit.datasets.store import Dataset
 
 HERE = Path(__file__).parent
+collect_ignore = [] if os.environ.get("BT_FAULTS") else ["test_annotate.py"]
 
 
 @pytest.fixture(scope="session")

@@ -91,6 +91,9 @@ WRITERS = {
     "train seg": Writer(
         "train seg --dataset set --epochs 3 --out new", varies=("new/*",), adds=True, slow=True
     ),
+    "train joint": Writer(
+        "train joint --dataset set --epochs 3 --out new", varies=("new/*",), adds=True, slow=True
+    ),
 }
 KILLS = ("kill_between_steps", "kill_within_a_file")
 FULL_DISKS = ("fill_the_disk", "refuse_new_files")

@@ -8,6 +8,7 @@ import ctypes
 import errno
 import io
 import json
+import logging
 import os
 import resource
 import shutil
@@ -29,11 +30,20 @@ class Watch:
     """Counts the changes that Python makes to files, and strikes before one of them."""
 
     changes, strike_at, strike = 0, float("inf"), None
+    requests, last_request = 0, float("inf")
+
+    @classmethod
+    def answered(cls, record):
+        """A filter for the log of httpx, which has a line for each answer."""
+        cls.requests += 1
+        if cls.requests > cls.last_request:
+            die()
 
     @classmethod
     def hear(cls, event, arguments):
         by_name = event == "open" and not isinstance(arguments[0], int)
-        if event in CHANGES or (by_name and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        writes = event in CHANGES or (by_name and arguments[2] & (os.O_WRONLY | os.O_RDWR))
+        if writes and "__pycache__" not in str(arguments[0]):  # or a cold cache would move every fault
             cls.changes += 1
             if cls.changes > cls.strike_at:
                 cls.strike(event, arguments)
@@ -58,6 +68,11 @@ def die(*_):
 
 def kill_between_steps(arguments, share, usual):
     Watch.strike_at, Watch.strike = int(share * usual["changes"]), die
+    return bt(arguments)
+
+
+def kill_between_requests(arguments, share, usual):
+    Watch.last_request = int(share * usual["requests"])
     return bt(arguments)
 
 
@@ -160,13 +175,15 @@ def serve():
     sys.dont_write_bytecode = True
     tempfile.gettempdir()  # its first call writes a file
     sys.addaudithook(Watch.hear)
+    logging.getLogger("httpx").setLevel(logging.INFO)
+    logging.getLogger("httpx").addFilter(Watch.answered)
     for line in sys.stdin:
         folder, arguments, fault, *details = json.loads(line)
         os.chdir(folder)
         staging._sweep_once.cache_clear()  # as in a new process
-        Watch.changes, start = 0, time.monotonic()
+        Watch.changes, Watch.requests, start = 0, 0, time.monotonic()
         result = in_a_fork(globals()[fault], arguments, *details) if fault else bt(arguments)
-        result |= {"changes": Watch.changes, "seconds": time.monotonic() - start}
+        result |= {"changes": Watch.changes, "requests": Watch.requests, "seconds": time.monotonic() - start}
         print(json.dumps(result), file=answers, flush=True)
 
 

@@ -94,9 +94,10 @@ def push(
             if found := tasks.get(view_key(pair, view)):
                 tally.counts["views already there"] += 1
             else:
-                columns = {"pair": pair.name, "view": view}
-                found = [project.upload(pair.image_path(view), upload_name(pair, view), columns)]
+                found = [project.upload(pair.image_path(view), upload_name(pair, view))]
                 tally.counts["views sent"] += 1
+            if key_in(label_studio.image_name(found[0]["data"])):  # ours, perhaps of a push that was killed
+                project.add_columns(found[0], {"pair": pair.name, "view": view})
             state = _ViewState(pair, view, found, [])
             if not is_replaceable(state.outlines):
                 if state.ours_changed:  # somebody may have submitted since the push began
@@ -183,9 +184,10 @@ class _ViewState:
             raise ToolkitError("it has regions, but no polygon or brush among them. Outline its branches.")
         return [replace(outline, model_labelled=False, score=None) for outline in labels.images[0].outlines]
 
-    def shows(self, outlines: Sequence[Outline]) -> bool:
-        """Whether the annotation has just these outlines."""
-        return same_outlines(outlines, label_studio.outlines_from_results(self.result, self.pair.size_wh)[0])
+    def shows(self, result: list[Json]) -> bool:
+        """Whether the annotation has just the outlines of `result`. Reading one may turn its holes round."""
+        both = (label_studio.outlines_from_results(r, self.pair.size_wh)[0] for r in (result, self.result))
+        return same_outlines(*both)
 
     def _all_agreed(self) -> dict[str, Agreed]:
         path = self.pair.folder / SYNC_STATE
@@ -197,7 +199,7 @@ def _push_labels(
 ) -> None:
     outlines = state.outlines or []
     result = label_studio.results_from_outlines(outlines, state.pair.size_wh, *tool)
-    if state.theirs_changed and state.shows(outlines):
+    if state.theirs_changed and state.shows(result):
         state.agree(outlines, state.result)
     elif state.ours_changed and state.theirs_changed and not overwrite:
         tally.refuse(state.where, _CONFLICT)

@@ -120,8 +120,8 @@ class Project:
             "annotations": [annotation.model_dump(mode="json", warnings=False) for annotation in annotations]
         }
 
-    def upload(self, image: Path, name: str, columns: Json) -> Json:
-        """Makes a task of an image file, with `columns` to sort and filter by."""
+    def upload(self, image: Path, name: str) -> Json:
+        """Makes a task of an image file."""
         with self.server.errors():
             # The SDK imports tasks, but no files.
             reply = self.server.http.post(
@@ -131,9 +131,13 @@ class Project:
                 files={"file": (name, files.read_bytes(image))},
             )
             (number,) = reply.raise_for_status().json()["task_ids"]
-            data = self._sdk.tasks.get(id=number).data | columns
-            self._sdk.tasks.update(id=number, data=data)
-        return {"id": number, "data": data, "annotations": []}
+            return {"id": number, "data": self._sdk.tasks.get(id=number).data, "annotations": []}
+
+    def add_columns(self, task: Json, columns: Json) -> None:
+        """Gives a task those that it lacks, to sort and filter by."""
+        if missing := {name: value for name, value in columns.items() if name not in task["data"]}:
+            with self.server.errors():
+                self._sdk.tasks.update(id=task["id"], data=task["data"] | missing)
 
     def suggest(self, task: Json, result: list[Json], score: float | None) -> None:
         """Sets our one prediction of a task. Annotations, and others' predictions, stay as they are."""
