@@ -1,16 +1,18 @@
 """Which pieces of wood share an id, on straight tubes whose answer is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 from toolkit.camera.rig import zed_mini
+from toolkit.positioning.branch import Branch, Cut, Status
 from toolkit.positioning.trace.curve import Curve
+from toolkit.positioning.trace.tracer import tube_branch
 from toolkit.positioning.trace.tube import Tube
 from toolkit.positioning.tracking.identity import MEMORY_S, Identities
 from toolkit.positioning.tracking.motion import Motion
-from toolkit.positioning.tracking.pieces import Piece
+from toolkit.positioning.tracking.pieces import Piece, joined
 
 LEFT = (-0.4, 0, 1.5), (-0.1, 0, 1.5)
 RIGHT = (0.1, 0, 1.5), (0.4, 0, 1.5)
@@ -78,3 +80,16 @@ def test_a_lost_track_gives_way_to_new_wood_in_its_place():
     identities.assign([lost])
     lost.piece = lost.piece.later(Motion(), 0.5)
     assert identities.assign([lost, new]) == [new] and new.id == lost.id
+
+
+def test_joined_pieces_keep_the_oldest_cut_and_run_from_its_root():
+    def measured(*ends):
+        cut = Cut(np.array(ends[0]), np.array([1.0, 0, 0]), 10.0, 0.001)
+        return replace(tube_branch(wood(*ends).piece.tube), cut=cut)
+
+    root, tip = measured(*LEFT), measured((0.7, 0, 1.5), RIGHT[0])
+    branch = joined([Branch(Status.NO_MATCH), root, tip])
+    assert branch.cut is root.cut and branch.distance_m == pytest.approx(1.5)
+    assert (
+        branch.axis_m[[0, -1], 0] == pytest.approx([-0.4, 0.7]) and (np.diff(branch.axis_m[:, 0]) > 0).all()
+    )

@@ -29,7 +29,7 @@ ROOT_MISFIT = 1.2  # for each sign of a root at the gap
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Wood as it was last measured, `age_s` ago, carried along by the camera's motion alone.
+    """Wood as it was measured `age_s` ago, carried along by the camera's motion alone.
 
     rooted: it starts at a junction, so nothing continues that end.
     """
@@ -58,9 +58,8 @@ class Piece:
         return middle(radii_m if end is None else np.array_split(radii_m, 2)[end])
 
     def thickens_towards(self, end: int) -> bool:
-        return float(self.tube.along_m[-1]) > TAPER_M and self.radius_m(end) > CLEAR_TAPER * self.radius_m(
-            1 - end
-        )
+        long_enough = float(self.tube.along_m[-1]) > TAPER_M
+        return long_enough and self.radius_m(end) > CLEAR_TAPER * self.radius_m(1 - end)
 
 
 def gap_misfit(one: Piece, other: Piece) -> float:
@@ -78,7 +77,7 @@ def gap_misfit(one: Piece, other: Piece) -> float:
         gap_m / MAX_GAP_M,
         -gap_m / END_M,
         math.dist(gap, gap_m * along) / (_slack_m(one, other) + ASIDE_PER_GAP * abs(gap_m)),
-        _angle(-back @ onward) / (BEND + BEND_PER_M * abs(gap_m)),
+        _angle(-float(back @ onward)) / (BEND + BEND_PER_M * abs(gap_m)),
         abs(math.log(one.radius_m(ends[0]) / other.radius_m(ends[1]), WIDTH_RATIO)),
     )
 
@@ -125,11 +124,12 @@ def _end(line: Array, end: int) -> tuple[Array, Array]:
 
 
 def joined(pieces: Sequence[Branch]) -> Branch:
-    """One branch from what its pieces gave in a frame. It is refused only if all of them are."""
+    """One branch from what its pieces gave in a frame, oldest first. It is refused only if all are."""
     measured = [(piece, piece.tube) for piece in pieces if piece.tube]
     if len(measured) < 2:
         return max(pieces, key=lambda piece: piece.ok)
-    measured.sort(key=lambda both: (both[0].cut is None, -both[1].curve.seen_px))
+    # The oldest cut leads, so that it cannot jump to another piece; with no cut, the longest piece does.
+    measured.sort(key=lambda both: -math.inf if both[0].cut else -both[1].curve.seen_px)
     weights = np.array([tube.curve.seen_px for _, tube in measured])
     values = [(piece.distance_m, piece.sigma_m, piece.diameter_mm) for piece, _ in measured]
     distance_m, sigma_m, diameter_mm = (weights @ np.array(values, float) / weights.sum()).tolist()
