@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -67,8 +68,9 @@ def curves(folder):
     return EventAccumulator(str(Path(folder) / "tensorboard")).Reload()
 
 
-def test_psmnet_learns_in_mixed_precision_and_its_run_is_a_matcher(bt, kitti, inline):
-    few = ("--set", "overfit=2", "--set", "crops=30", "--batch", 2, "--set", "precision=bf16-mixed")
+def test_psmnet_learns_and_its_run_is_a_matcher(bt, kitti, inline):
+    """In bfloat16 on a processor that has it. Any other would take minutes over that."""
+    few = ("--set", "overfit=2", "--set", "crops=30", "--batch", 2)
     result = bt(
         *TRAIN, "--model", "psmnet", "--from-scratch", "--dataset", kitti, *few, "--out", "R", "--json"
     )
@@ -92,6 +94,16 @@ def test_it_resumes_and_counts_empty_pairs_once(bt, kitti, inline, monkeypatch):
     assert "skipped 1 of" in result.stderr and "already finished" in bt(*command).stderr
     with pytest.raises(ToolkitError, match="give the run's folder"):
         load_network("R/last.ckpt")
+
+
+def test_a_trainer_that_is_told_to_stop_has_not_finished(bt, kitti, inline, monkeypatch):
+    monkeypatch.setattr(StereoModule, "on_train_epoch_start", lambda _: signal.raise_signal(signal.SIGTERM))
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        assert "stopped before its end" in bt(*FRESH, "--dataset", kitti, "--out", "R", ok=False).stderr
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert json.loads(Path("R/run.json").read_text())["status"] == "failed"
 
 
 def test_an_authors_checkpoint_is_fine_tuned_but_for_its_frozen_tensors(bt, kitti, inline):

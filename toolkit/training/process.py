@@ -24,7 +24,7 @@ def main(run: Run) -> int:
     """Trains the run. The cause of a failure goes into its record."""
     try:
         resolve_name(TASKS[run.record.task])(Job(run.record.settings, run.folder, run.record.dataset))
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # on SIGTERM, Lightning would exit with 0
         # When one of many processes fails, the others only notice that it has gone.
         if isinstance(error, ToolkitError) or not run.stored_error():
             try:
@@ -35,7 +35,9 @@ def main(run: Run) -> int:
     return 0
 
 
-def _explain(error: Exception, run: Run) -> str:
+def _explain(error: BaseException, run: Run) -> str:
+    if isinstance(error, SystemExit):
+        return f"Training {run.model} was stopped before its end. The same command again resumes it."
     if isinstance(error, ToolkitError):
         return str(error).rpartition("ToolkitError: ")[2].strip()  # a loader's worker adds its traceback
     if is_out_of_memory(error):
