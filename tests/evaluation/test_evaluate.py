@@ -73,9 +73,10 @@ def test_the_default_evaluation_and_its_report_in_a_browser(bt, shots, tmp_path,
             executable_path=browser_path, args=["--enable-unsafe-swiftshader"]
         )
         page, faults, requests = browser.new_page(), [], []
+        page.set_default_timeout(300_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "out/report.html").as_uri(), timeout=120_000)
+        page.goto((tmp_path / "out/report.html").as_uri())
         before = page.evaluate("document.getElementById('scene').data[0].x")
         page.select_option("#scene-choice", index=1)
         assert page.evaluate("document.getElementById('scene').data[0].x") != before

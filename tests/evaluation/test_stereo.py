@@ -116,9 +116,10 @@ def test_the_leaderboard_and_the_monocular_check_in_a_browser(bt, data, tiny, tm
     need(shutil.which("chromium"), "chromium is not installed")
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
+        page.set_default_timeout(300_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
-        page.goto((tmp_path / "out/report.html").as_uri(), timeout=120_000)
+        page.goto((tmp_path / "out/report.html").as_uri())
         assert page.locator("#plot-0 .point").count() == 2 and page.locator(".monocular img").count() == 12
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
         text = page.inner_text("body")

@@ -26,6 +26,7 @@ from toolkit.datasets.simulator.flight import fly
 
 RIG = zed_mini((672, 376))
 FRAMES = 10
+PATIENCE_S = 300  # only against a hang: a kernel may have to compile first
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ class Replay:
     def read(self):
         live = self.pace is Pace.LIVE
         self.asked.release()
-        if live and not (self.shutter.acquire(timeout=20) and self.reads < len(self.pairs)):
+        if live and not (self.shutter.acquire(timeout=PATIENCE_S) and self.reads < len(self.pairs)):
             raise ToolkitError("unplugged")
         if self.reads == len(self.pairs):
             return None
@@ -77,7 +78,7 @@ class Replay:
         """Returns once that many more frames have been handed over."""
         for _ in range(count):
             self.shutter.release()
-            assert self.asked.acquire(timeout=20)
+            assert self.asked.acquire(timeout=PATIENCE_S)
 
 
 def lines(result):
@@ -140,11 +141,12 @@ def test_a_live_source_gives_its_newest_frame_until_it_is_unplugged(moments):
     camera.asked.acquire()
     camera.expose(1)
     assert next(updates).frame == 0
+    before_s = time.time()
     camera.expose(5)
     time.sleep(0.2)
     newest = next(updates)
     assert (newest.frame, newest.dropped) == (5, 4) and newest.latency_ms > 200
-    assert 0 < time.time() - newest.time_s < 20
+    assert before_s - 0.001 < newest.time_s < time.time() - 0.19
     camera.shutter.release()
     with pytest.raises(ToolkitError, match="unplugged"):
         next(updates)
@@ -165,8 +167,9 @@ def test_a_recording_is_read_ahead_but_not_hoarded_and_a_dropped_stream_frees_it
     for update in toolkit.stream(source):
         views.append(weakref.ref(update.right))
         if update.frame == 5:
+            assert all(source.asked.acquire(timeout=PATIENCE_S) for _ in range(7))
             gc.collect()
-            assert 7 <= source.reads <= 8 and sum(view() is not None for view in views) <= 2
+            assert source.reads <= 8 and sum(view() is not None for view in views) <= 2
             break
     assert source.closed
 
@@ -202,7 +205,7 @@ def test_a_closed_pipe_or_a_signal_ends_cleanly(tmp_path, stop, code):
     ) as process:
         assert [json.loads(process.stdout.readline())["frame"] for _ in range(2)] == [0, 1]
         process.send_signal(stop) if stop else process.stdout.close()
-        said = process.communicate(timeout=60)[1].decode()
+        said = process.communicate(timeout=PATIENCE_S)[1].decode()
     assert process.returncode == code and not re.search("Traceback|Exception|Error", said)
     assert cv2.VideoCapture(str(tmp_path / "seen.mp4")).read()[0] and len(list(tmp_path.iterdir())) == 1
 

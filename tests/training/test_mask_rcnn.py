@@ -17,11 +17,12 @@ SMALL += ("--set", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE=8")
 
 # Untrained weights in the model zoo's own form. Silenced residuals keep frozen batch norm finite.
 SAVE_ZOO_FILE = """
-import pickle, sys
+import pickle, sys, torch
 from detectron2 import model_zoo
 from detectron2.modeling import build_model
 config = model_zoo.get_config("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml")
 config.MODEL.DEVICE = "cpu"
+torch.manual_seed(0)
 state = {key: value.numpy() for key, value in build_model(config).state_dict().items()}
 state |= {key: state[key] / 100 for key in state if key.endswith(("stem.conv1.weight", "conv3.weight"))}
 pickle.dump({"model": state, "__author__": "a test"}, open(sys.argv[1], "wb"), protocol=4)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -54,12 +55,18 @@ def test_a_killed_run_resumes_and_is_then_used_and_skipped(bt, sticks, tmp_path,
     ) as parent:
         assert any(line.startswith("Epoch 1 of 6: loss") for line in parent.stderr)
         (child,) = psutil.Process(parent.pid).children()
-        assert "Another process" in bt(*command, ok=False).stderr
-        parent.kill()
-    deadline = time.monotonic() + 20
-    while child.is_running() and child.status() != psutil.STATUS_ZOMBIE:
-        assert time.monotonic() < deadline, "the trainer outlived its parent"
-        time.sleep(0.05)
+        child.suspend()  # or it might finish meanwhile
+        try:
+            assert "Another process" in bt(*command, ok=False).stderr
+        finally:
+            parent.kill()
+            parent.wait()
+            child.resume()
+    deadline = time.monotonic() + 300
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, "the trainer outlived its parent"
+            time.sleep(0.05)
     assert not finished_runs(sticks)
 
     result = bt(*command, "--json")
