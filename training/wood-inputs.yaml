@@ -5,6 +5,7 @@
 # On a CPU add: --image-size 320 --set width=0.25 --set steps=500
 settings:
   epochs: 20
+  options: {disguise_share: 0}
 runs:
   unet-rgbd: {model: unet, options: {input: rgbd}}
   unet-rgb: {model: unet, options: {input: rgb}}

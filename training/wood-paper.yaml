@@ -4,7 +4,7 @@
 #   bt train wood --recipe training/wood-paper.yaml --dataset datasets/forest
 settings:
   epochs: 20
-  options: {window_px: 480, crop_share: 1, coarse_share: 1}
+  options: {window_px: 480, crop_share: 1, coarse_share: 1, disguise_share: 0}
 runs:
   mask-baseline:
   unet:

@@ -236,7 +236,7 @@ TEXTS = {
         "settings: {minutes: 2, options: {a: 1}}\nruns:\n  ridge:\n  b: {model: yolov8n, weights: a.pt}\n",
     ),
     "stereo-runs.yaml": (
-        lambda path: read_stages(path, {}, "set", path.parent),
+        lambda path: read_stages(path, {}, "set"),
         "settings: {model: psmnet, options: {crop_wh: [64, 32], score_on: dataset}}\n"
         "runs:\n  a: {from_scratch: true, dataset: simulator}\n  b: {weights: a, options: {teacher: thin}}\n",
     ),

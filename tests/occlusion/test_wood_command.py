@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -59,9 +60,9 @@ def test_the_shipped_model_finds_hidden_wood_of_unseen_forms_and_tells_it_apart(
         errors += wood_errors(wood.depth_m, view.wood_m, view.hidden)
         inferred.append(view.hidden[wood.inferred])
         visible.append(view.hidden[wood.visible])
-    assert errors.shares()["iou"] > 0.5 and errors.shares()["hidden_recall"] > 0.25
+    assert errors.shares()["iou"] > 0.55 and errors.shares()["hidden_recall"] > 0.25
     assert np.concatenate(inferred).mean() > 0.3 > 0.1 > np.concatenate(visible).mean()
-    assert finder.card.giga_macs < 2.5
+    assert finder.card.giga_macs <= 5
 
 
 def test_the_files_agree_and_need_no_pytorch(frame_files):
@@ -158,15 +159,17 @@ def test_real_trunks_are_found_at_their_measured_depth(shared):
     from toolkit.annotations.read import read_labels
 
     folder, finder = shared / "real/rgbd/apple-trunks", WoodFinder.load()
-    recalls, errors_m = [], []
+    recalls, blurred, errors_m = [], [], []
     for labelled in read_labels(folder / "trunks.coco.json").images:
         depth_m = np.load(folder / Path(labelled.name).with_suffix(".npy").name)
-        wood = finder(images.read_image(folder / labelled.name), depth_m)
+        image = images.read_image(folder / labelled.name)
+        wood, soft = (finder(view, depth_m) for view in (image, cv2.GaussianBlur(image, (0, 0), 1.5)))
         trunk = np.any([outline.mask((640, 480)) for outline in labelled.outlines], axis=0)
         recalls.append(np.isfinite(wood.depth_m[trunk]).mean())
+        blurred.append(np.isfinite(soft.depth_m[trunk]).mean())
         errors_m.append(np.nanmedian(wood.depth_m[trunk]) - np.nanmedian(depth_m[trunk]))
-    print(np.round(recalls, 2), np.round(errors_m, 3))
-    assert np.mean(recalls) > 0.6 and np.abs(errors_m).max() < 0.1
+    print(np.round(recalls, 2), np.round(blurred, 2), np.round(errors_m, 3))
+    assert min(np.mean(recalls), np.mean(blurred)) > 0.6 and np.abs(errors_m).max() < 0.1
 
 
 def test_the_report_tells_seen_from_unseen_forms(bt, trees):

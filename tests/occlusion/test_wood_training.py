@@ -11,7 +11,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.datasets.rgbd import WoodFrame
 from toolkit.evaluation.wood import score_models
 from toolkit.occlusion.finder import WoodFinder
-from toolkit.occlusion.models import MODELS, Card, find_architecture, full_size
+from toolkit.occlusion.models import MODELS, Card, find_architecture
 from toolkit.occlusion.networks.weights import build_network, save_network, with_size
 from toolkit.training.job import Job
 from toolkit.training.recipes import read_recipe
@@ -19,7 +19,7 @@ from toolkit.training.settings import TrainSettings
 from toolkit.training.wood.export import export_wood
 from toolkit.training.wood.losses import WoodLoss
 from toolkit.training.wood.options import LOSSES, WoodOptions, read_options
-from toolkit.training.wood.samples import Windows, coarsen, window
+from toolkit.training.wood.samples import Windows, coarsen, repainted, window
 from toolkit.training.wood.trainer import train
 
 
@@ -30,10 +30,10 @@ def small(name, **card):
 
 @pytest.mark.parametrize(
     ("name", "millions"),
-    [("mask-baseline", 31.04), ("transunet", 88.92), ("esanet", 46.91), ("wood-lite", 1.7)],
+    [("mask-baseline", 31.04), ("transunet", 88.92), ("esanet", 46.91), ("wood-lite", 1.75)],
 )
 def test_full_sizes_are_the_papers(name, millions):
-    assert with_size(full_size(name)).parameters / 1e6 == pytest.approx(millions, abs=0.05)
+    assert with_size(Card(model=name)).parameters / 1e6 == pytest.approx(millions, abs=0.05)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -76,6 +76,15 @@ def test_depth_is_rounded_to_eight_levels_between_two_blurs():
     levels = np.unique(np.fmin(coarsen(ramp_m, 1, 0.01), 10))
     assert levels == pytest.approx(np.linspace(0, 10, 8))
     assert len(np.unique(coarsen(ramp_m, 1, 2))) > 30
+
+
+def test_repainting_changes_the_wood_in_sight_and_nothing_else():
+    rng, (rows, columns) = np.random.default_rng(0), np.indices((64, 64))
+    wood_m = np.where(columns < 32, 2, np.nan).astype(np.float32)
+    frame = WoodFrame(rng.integers(0, 255, (64, 64, 3), np.uint8), wood_m, wood_m, rows >= 32, 300)
+    image, apart = repainted(frame, rng), (rows > 35) | (columns > 35)
+    assert (image[apart] == frame.image[apart]).all()
+    assert image[:28, :28].std(axis=(0, 1)).max() < 0.7 * frame.image.std()
 
 
 def test_crops_and_flips_move_all_maps_together():

@@ -194,16 +194,16 @@ def test_the_papers_schedules_keep_their_shape():
 
 
 def test_the_recipes_cover_every_network_and_chain_their_stages():
-    recipes = {path.stem: read_stages(path, {}, "mine", Path("out")) for path in RECIPES.glob("*.yaml")}
+    recipes = {path.stem: read_stages(path, {}, "mine") for path in RECIPES.glob("*.yaml")}
     papers = ("psmnet", "gwcnet", "acvnet", "mobilestereonet", "raft-stereo", "nerf-stereo")
     for names in (papers, ("fit-few",)):
         assert {run.model for name in names for run, _ in recipes[name].values()} == set(PUBLISHED_NETWORKS)
     kitti, data = recipes["transfer"]["kitti2012"]
-    assert (data, kitti.epochs, kitti.weights) == ("kitti2012", 100, Path("out/sceneflow"))
+    assert (data, kitti.epochs, kitti.weights) == ("kitti2012", 100, Path("sceneflow"))
     assert kitti.options["score_on"] == recipes["transfer"]["kitti2012-branches"][1] == "mine"
 
-    stages = read_stages(RECIPES / "raft-stereo.yaml", {"weights": Path("w"), "epochs": 1}, None, Path("out"))
-    assert [run.weights for run, _ in stages.values()] == [Path("w"), Path("out/sceneflow"), Path("w")]
+    stages = read_stages(RECIPES / "raft-stereo.yaml", {"weights": Path("w"), "epochs": 1}, None)
+    assert [run.weights for run, _ in stages.values()] == [Path("w"), Path("sceneflow"), Path("w")]
     assert not any("steps" in run.options for run, _ in stages.values())
 
 

@@ -96,8 +96,9 @@ def _layer(pair: StoredPair, name: str) -> Array:
 
 
 def _metres(depth_mm: Array) -> Array:
-    known = (depth_mm > 0) & (depth_mm < CUT_OFF_M * 1000)
-    return np.where(known, depth_mm * np.float32(0.001), np.float32(np.nan))
+    depth_m = depth_mm * np.float32(0.001)
+    depth_m[(depth_mm == 0) | (depth_mm >= round(CUT_OFF_M * 1000))] = np.nan
+    return depth_m
 
 
 @lru_cache(maxsize=128)

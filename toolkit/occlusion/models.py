@@ -21,25 +21,21 @@ Inputs = Literal["rgbd", "rgb", "depth"]
 
 @dataclass(frozen=True)
 class Architecture:
-    """kind: a mask over the measured depth, a regressed depth, or a probability with a depth.
-
-    long_side_px: the width at which a D435's 640x480 frame enters the network.
-    """
+    """kind: a mask over the measured depth, a regressed depth, or a probability with a depth."""
 
     builder: str
     kind: Literal["mask", "regression", "mixture"]
     million_parameters: float
-    long_side_px: int
     loss: str
     learning_rate: float = 3e-3
 
 
 MODELS = {
-    BASELINE: Architecture("unet:MaskBaseline", "mask", 31.0, 640, "cross-entropy"),
-    "unet": Architecture("unet:UNet", "regression", 31.0, 640, "mse"),
-    "transunet": Architecture("transunet:TransUNet", "regression", 88.9, 640, "mse", 1e-3),
-    "esanet": Architecture("esanet:ESANet", "regression", 46.9, 640, "mse", 1e-3),
-    DEFAULT_MODEL: Architecture("lite:WoodLite", "mixture", 1.7, 320, "mixture"),
+    BASELINE: Architecture("unet:MaskBaseline", "mask", 31.0, "cross-entropy"),
+    "unet": Architecture("unet:UNet", "regression", 31.0, "mse"),
+    "transunet": Architecture("transunet:TransUNet", "regression", 88.9, "mse", 1e-3),
+    "esanet": Architecture("esanet:ESANet", "regression", 46.9, "mse", 1e-3),
+    DEFAULT_MODEL: Architecture("lite:WoodLite", "mixture", 1.8, "mixture"),
 }
 
 
@@ -53,6 +49,7 @@ class Card(BaseModel):
     """All that rebuilds and runs a network. It travels in the metadata of the weights.
 
     width: the share of the full architecture's channels. threshold: the score from which a pixel is wood.
+    long_side_px: the width at which a D435's 640x480 frame enters the network.
     giga_macs: the multiply-accumulates for a D435 frame, which the paper calls GFLOPs.
     """
 
@@ -74,10 +71,6 @@ class Card(BaseModel):
     def focal_px(self) -> float:
         """Frames are scaled to this focal length, so that wood has the size in pixels that was learnt."""
         return D435_FOCAL_PX * self.long_side_px / D435_SIZE_WH[0]
-
-
-def full_size(name: str) -> Card:
-    return Card(model=name, long_side_px=find_architecture(name).long_side_px)
 
 
 def read_card(metadata: Mapping[str, str], path: Path) -> Card:

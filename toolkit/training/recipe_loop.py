@@ -37,13 +37,18 @@ def run_recipe(
     train: Callable[[TrainSettings, Path], Run],
     table: Table[Row],
 ) -> list[Row]:
-    """Trains each run in a folder of its name. A follower writes no table, and has rows for failures only."""
+    """Trains each run in a folder of its name. Its `weights` may name an earlier run.
+
+    A follower writes no table, and has rows for failures only.
+    """
     leads = not is_follower()
     if leads:
         _check_folder(folder, table.name)
     rows = []
     for number, (name, settings) in enumerate(runs.items(), 1):
         note(f"Run {number} of {len(runs)}: {name}")
+        if str(settings.weights) in list(runs)[: number - 1]:
+            settings = settings.model_copy(update={"weights": folder / str(settings.weights)})
         try:
             run = train(settings, folder / name)
             rows += [table.score(run)] if leads else []

@@ -31,7 +31,7 @@ def _timed(size_wh: tuple[int, int], untrained: str | None, scratch: Path) -> Ca
     from toolkit.camera.rgbd import d435
     from toolkit.datasets.simulator.grove import Grove
     from toolkit.occlusion.finder import WoodFinder
-    from toolkit.occlusion.models import full_size
+    from toolkit.occlusion.models import Card
 
     if untrained:
         require("torch", "train")
@@ -39,7 +39,7 @@ def _timed(size_wh: tuple[int, int], untrained: str | None, scratch: Path) -> Ca
 
         from toolkit.occlusion.networks.weights import build_network
 
-        network = build_network(full_size(untrained)).eval()
+        network = build_network(Card(model=untrained)).eval()
         finder = WoodFinder.of_network(network.to(memory_format=torch.channels_last))
     else:
         finder = WoodFinder.load()

@@ -14,7 +14,7 @@ from toolkit.base.errors import ToolkitError
 from toolkit.base.images import read_image
 from toolkit.segmentation.ridge.layout import LONG_SIDE_PX
 from toolkit.segmentation.ridge.segmentor import SHIPPED_WEIGHTS
-from toolkit.training.job import TrainJob
+from toolkit.training.job import FRAMES_FOLDER, TrainJob
 from toolkit.training.loop import fit
 from toolkit.training.ridge.frames import Frame, save_missing
 from toolkit.training.ridge.module import RidgeModule
@@ -54,7 +54,7 @@ def train(job: TrainJob) -> None:
         network.freeze_first_layers()
     long_side_px = settings.image_size or long_side_px
 
-    cache = job.folder / ".frames"
+    cache = job.folder / FRAMES_FOLDER
     count = options.simulator_frames
 
     def prepared(split: str, labels: LabelSet, simulated: int) -> list[Path]:

@@ -46,7 +46,7 @@ def outcome(run: Run) -> Outcome:
 
 def train_stages(recipe: Path, overrides: Mapping[str, Any], dataset: Data, folder: Path) -> list[Outcome]:
     """Trains each run of a recipe in a folder of its name. A failure becomes that run's outcome."""
-    stages = read_stages(recipe, overrides, dataset, folder)
+    stages = read_stages(recipe, overrides, dataset)
     for _, data in stages.values():
         if data is not None and not is_simulator(data):
             locate_set(data)
@@ -61,12 +61,12 @@ def train_stages(recipe: Path, overrides: Mapping[str, Any], dataset: Data, fold
 
 
 def read_stages(
-    recipe: Path, overrides: Mapping[str, Any], dataset: Data, folder: Path
+    recipe: Path, overrides: Mapping[str, Any], dataset: Data
 ) -> dict[str, tuple[TrainSettings, Data]]:
     """Each run's settings and data, all checked before any starts.
 
-    A run's `weights` may name an earlier run. `dataset` serves the runs that name no data, and
-    `score_on: dataset` stands for it. A start among the overrides is for the runs that follow no other.
+    `dataset` serves the runs that name no data, and `score_on: dataset` stands for it.
+    A start among the overrides is for the runs that follow no other.
     """
     start = {key: overrides[key] for key in START & overrides.keys()}
     others = {key: value for key, value in overrides.items() if key not in start}
@@ -75,8 +75,8 @@ def read_stages(
         data = fields.pop("dataset", dataset)
         if not isinstance(data, Path | str | None):
             raise ToolkitError(f"The run '{name}' of {recipe} needs one folder or name as its dataset.")
-        if (earlier := str(fields.get("weights"))) in stages:
-            fields |= {"weights": folder / earlier, "from_scratch": False}
+        if str(fields.get("weights")) in stages:
+            fields |= {"from_scratch": False}
         elif start:
             fields |= {"weights": None, "from_scratch": False} | start
         settings = files.validate(fields, TrainSettings, f"The run '{name}' of {recipe}")

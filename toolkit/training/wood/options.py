@@ -1,5 +1,7 @@
 """What `--set` can change in `bt train wood`. No PyTorch is imported here."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from toolkit.base import files
@@ -24,17 +26,19 @@ class WoodOptions(BaseModel):
     input: Inputs | None = None
     width: float | None = Field(None, ge=0.0625, le=2, description="The share of the paper's channels.")
     imagenet: bool = Field(False, description="Start wood-lite from its encoder, not the shipped weights.")
+    optimiser: Literal["adamw", "muon"] | None = None
     learning_rate: float | None = Field(None, gt=0)
     steps: int | None = Field(None, ge=1, description="A budget in place of --epochs.")
-    window_px: int = Field(160, ge=2 * PAD_PX, le=2048, multiple_of=PAD_PX, description="Of a sample.")
+    window_px: int | None = Field(None, ge=2 * PAD_PX, le=2048, multiple_of=PAD_PX)
     augment: bool = Field(True, description="False leaves out all sim-to-real augmentation.")
     crop_share: float = Field(0.4, ge=0, le=1, description="Of samples that are cropped and enlarged.")
     coarse_share: float = Field(0.15, ge=0, le=1, description="Of samples with eight levels of depth.")
+    disguise_share: float = Field(0.5, ge=0, le=1, description="Of samples with other bark or optics.")
     val_frames: int = Field(140, ge=1, description="The most that are scored, evenly spread.")
 
 
 def read_options(settings: TrainSettings) -> WoodOptions:
-    """The options, with the loss filled in; refuses what does not fit the model."""
+    """The options, with the loss and the optimiser filled in; refuses what does not fit the model."""
     architecture = find_architecture(settings.model)
     options = files.validate(settings.options, WoodOptions, f"--set for {settings.model}")
     loss, allowed = options.loss or architecture.loss, LOSSES[architecture.kind]
@@ -45,4 +49,5 @@ def read_options(settings: TrainSettings) -> WoodOptions:
         raise ToolkitError(f"{settings.model} has one width: leave out --set width.")
     if options.imagenet and (settings.from_scratch or settings.weights or not lite):
         raise ToolkitError("--set imagenet=true is for wood-lite, without --weights or --from-scratch.")
-    return options.model_copy(update={"loss": loss})
+    optimiser = options.optimiser or ("muon" if lite else "adamw")
+    return options.model_copy(update={"loss": loss, "optimiser": optimiser})

@@ -12,7 +12,7 @@ from toolkit.datasets.rgbd import read_frame, wood_pairs
 from toolkit.datasets.store import Dataset, StoredPair
 from toolkit.occlusion.finder import WoodFinder
 from toolkit.occlusion.metrics import WoodErrors, wood_errors
-from toolkit.occlusion.models import DEFAULT_MODEL, ONNX_NAME, WEIGHTS_NAME, full_size
+from toolkit.occlusion.models import DEFAULT_MODEL, ONNX_NAME, WEIGHTS_NAME, Card
 from toolkit.occlusion.networks.base import WoodNetwork
 from toolkit.occlusion.networks.lite import ENCODER, WoodLite
 from toolkit.occlusion.networks.transunet import TransUNet
@@ -72,7 +72,7 @@ def _starting_network(job: Job, options: WoodOptions) -> tuple[WoodNetwork, floa
     start = read_network(job.weights or DEFAULT_MODEL) if job.weights or shipped else None
     chosen = {"inputs": options.input, "width": options.width, "long_side_px": settings.image_size}
     changes = {"model": settings.model} | {name: value for name, value in chosen.items() if value}
-    card = with_size((start.card if start else full_size(settings.model)).model_copy(update=changes))
+    card = with_size((start.card if start else Card(model=settings.model)).model_copy(update=changes))
     try:
         network = WoodLite(card, pretrained=True) if options.imagenet else build_network(card)
     except (OSError, RuntimeError) as error:
