@@ -294,3 +294,12 @@ def test_chair_legs_in_raw_zed_mini_pairs(shared, scene, stated_m, legs):
 def test_an_outline_around_the_whole_wall_is_no_branch():
     (branch,) = trace(drawn_pair(), Outline((band((20, 250), (780, 250), 200),)))
     assert branch.status == "too_wide"
+
+
+@pytest.mark.parametrize(("rise_px", "count"), [(0, 1), (200, 2)], ids=["level", "slanted"])
+def test_what_covers_part_of_a_level_branch_is_not_split_off_as_a_nearer_one(rise_px, count):
+    start, joint, end = (150, 150), (550, 150 + rise_px * 2 / 3), (750, 150 + rise_px)
+    pair = prepare_pair(*drawn_pair((start, end, 6, 45), (joint, end, 6, 80)), RIG)
+    kept = screen_outlines(pair, [Outline((band(start, end, 7),))], 0.4, 3.0)
+    distances_m = [branch.distance_m for branch in trace_branches(pair, kept, TraceSettings())]
+    assert sorted(distances_m, reverse=True) == pytest.approx([1.96, 1.1][:count], abs=0.03)

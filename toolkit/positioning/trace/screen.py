@@ -20,6 +20,7 @@ JUMP_COST = 2.0
 LOOP_STEP_PX, FAR_SHARE = 12.0, 0.88
 MIN_JUMP_PX = 3  # of disparity, between two stretches that are different branches
 MIN_STRETCH_PX, STRETCH_COST = 60.0, 0.55
+LEVEL_SINE = 0.12  # a stretch as close as this to the rows has no disparity of its own edges
 BESIDE_PX, FLAT_PX, FLAT_COST = 6.0, 0.8, 0.42
 SCATTER_PX = 0.4  # of single stations, where the surface's lines run along the rows
 
@@ -67,6 +68,7 @@ def screen_outlines(
                 curve.part(part)
                 for part in parts
                 if middle(disparity_px[part]) > far_px
+                and not _is_cover(curve, disparity_px, part, parts)
                 and not _is_flat(pair, curve.part(part), disparity_px[part], dy_px)
             ]
             pieces += wood if parts else [curve]
@@ -106,6 +108,16 @@ def _stretches(curve: Curve, disparity_px: Array, paid: Array) -> list[slice]:
                 break
         parts.append(slice(start, stop))
     return parts
+
+
+def _is_cover(curve: Curve, disparity_px: Array, part: slice, parts: Sequence[slice]) -> bool:
+    """Whether a level stretch lies before a longer one: its depth is that of needles that cross it."""
+    before = any(
+        other.stop - other.start > part.stop - part.start
+        and middle(disparity_px[part]) > middle(disparity_px[other])
+        for other in parts
+    )
+    return before and middle(np.abs(curve.normal[part, 0])) < LEVEL_SINE
 
 
 def _is_flat(pair: StereoPair, curve: Curve, disparity_px: Array, dy_px: float) -> bool:
