@@ -4,7 +4,7 @@
 #   cp runs/seg/ridge/ridge/best.onnx toolkit/segmentation/ridge/ridge.onnx
 #
 # The frames come straight from the simulator and take 3 MB each on disk while it runs. The data set
-# only gives the closing score. More frames and epochs are the first thing to try for a better model.
+# only gives the closing score.
 runs:
   ridge:
     epochs: 12

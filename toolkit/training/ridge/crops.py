@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 from toolkit.base.arrays import Array
 from toolkit.base.planes import PAD_PX, PAD_VALUE
 from toolkit.training.ridge.frames import Frame
-from toolkit.training.ridge.roughen import camouflaged, crooked, processed, sunlit
+from toolkit.training.ridge.roughen import crooked, processed, sunlit
 from toolkit.training.ridge.targets import target_maps
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # it would go online while being imported
@@ -73,7 +73,7 @@ class Crops(Dataset[Sample]):
     def __getitem__(self, index: int) -> Sample:
         random = np.random.default_rng((*self.seed, index))
         frame = _crop(Frame.load(self.paths[index % len(self.paths)]), random)
-        for change, chance in ((crooked, 0.3), (camouflaged, 0.08), (sunlit, 0.25), (processed, 0.3)):
+        for change, chance in ((crooked, 0.3), (sunlit, 0.25), (processed, 0.3)):
             if random.random() < chance:
                 frame = change(frame, random)
         self.recolour.set_random_seed(int(random.integers(2**31)))

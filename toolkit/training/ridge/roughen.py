@@ -13,10 +13,6 @@ def _smooth_noise(random: Generator, side_px: int, knots: tuple[int, int]) -> Ar
     return cv2.resize(noise, (side_px, side_px), interpolation=cv2.INTER_CUBIC)
 
 
-def _wood_share(crop: Frame) -> Array:
-    return np.maximum(*cv2.split(crop.cover)[:KNOWN]) * np.float32(1 / 255)
-
-
 def crooked(crop: Frame, random: Generator) -> Frame:
     """Bend everything a little at every few pixels, as pruned and spurred wood is."""
     side_px, knots = len(crop.image), int(random.integers(7, 20))
@@ -43,24 +39,12 @@ def crooked(crop: Frame, random: Generator) -> Frame:
 
 def sunlit(crop: Frame, random: Generator) -> Frame:
     """Harsh light: one flank of the wood glares while the other is black, under bands of shadow."""
-    wood = _wood_share(crop)
+    wood = np.maximum(*cv2.split(crop.cover)[:KNOWN]) * np.float32(1 / 255)
     flank = cv2.Sobel(cv2.blur(wood, (13, 13)), -1, *random.permutation(2).tolist()) * random.normal(0, 1.4)
     knots = int(random.integers(6, 70)), int(random.integers(6, 30))
     bands = np.tanh(2 * _smooth_noise(random, len(wood), knots)) * random.uniform(0, 0.7)
     gain = 1 + wood * (np.exp(flank.clip(-1, 1) + bands + random.normal(0, 0.25)) - 1)
     return Frame(cv2.multiply(crop.image, cv2.merge([gain] * 3), dtype=cv2.CV_8U), crop.cover, crop.lines)
-
-
-def camouflaged(crop: Frame, random: Generator) -> Frame:
-    """Smooth, often dark wood before a finely mottled background: texture does not tell wood."""
-    wood = _wood_share(crop)
-    knots = int(random.integers(25, 200))
-    mottle = np.exp(_smooth_noise(random, len(wood), (knots, knots)) * random.uniform(0, 0.5))
-    colour = np.array(cv2.mean(crop.image, (wood > 0.5).view(np.uint8))[:3], np.float32)
-    plain, tone = random.uniform(0.3, 1), random.uniform(0.3, 1.2)
-    bark = tone * (plain * colour + (1 - plain) * crop.image)
-    image = bark * wood[..., None] + crop.image * (mottle * (1 - wood))[..., None]
-    return Frame(image.clip(0, 255).astype(np.uint8), crop.cover, crop.lines)
 
 
 def processed(crop: Frame, random: Generator) -> Frame:

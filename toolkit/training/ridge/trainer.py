@@ -34,7 +34,6 @@ class RidgeOptions(BaseModel):
 
     start: Literal["shipped", "imagenet"] = Field("shipped", description="imagenet: only the encoder.")
     learning_rate: float | None = Field(None, gt=0)
-    optimiser: Literal["adamw", "muon"] = "adamw"
     simulator_frames: int = Field(0, ge=0, description="Train on so many new scenes, not on the data set.")
 
 
@@ -70,9 +69,7 @@ def train(job: TrainJob) -> None:
 
     frames = prepared("train", job.train, count), prepared("val", job.val, min(count, _SIMULATED_VAL))
     try:
-        module = RidgeModule(network, frames, job, options.learning_rate or rate, long_side_px)
-        module.optimiser = options.optimiser
-        fit(module)
+        fit(RidgeModule(network, frames, job, options.learning_rate or rate, long_side_px))
     finally:
         rank_zero_only(shutil.rmtree)(cache)
 
