@@ -1,4 +1,4 @@
-"""Writes a release's archive: `python make.py 0.1.0.zip`, with that release installed.
+"""Writes the formats that a release brought: `python make.py 0.2.0.zip`, with that release installed.
 
 Each pair shows a 12 px stick at 12 px of disparity, which is 1.05 m away, before a far wall.
 """
@@ -65,17 +65,46 @@ def write_narrow_network(path):
     write_weights(path, network, 192)
 
 
-def main(archive, folder):
-    dataset = Dataset.create(folder / "set")
-    for number, split in enumerate(("train", "train", "train", "val", "test")):
-        add_pair(dataset, number, split)
+def bt(folder, command):
+    subprocess.run([Path(sys.executable).with_name("bt"), *command.split()], cwd=folder, check=True)
+
+
+def make_0_1(folder):
+    stick_set(folder)
     lens = Lens.from_matrix(RIG.matrix(), (-0.17, 0.027, 0, 0))
     raw = rig_from_lenses(RIG.size_wh, lens, lens, np.eye(3), (-0.063, 0, 0))
     write_calibration(folder / "raw.json", raw.with_drift(Drift(row_px=0.5, disparity_px=0.25)))
     write_narrow_network(folder / "start.onnx")
     train = "train seg --dataset set --out run --weights start.onnx --epochs 100 --batch 1"
-    train += " --set learning_rate=0.02"
-    subprocess.run([Path(sys.executable).with_name("bt"), *train.split()], cwd=folder, check=True)
+    bt(folder, f"{train} --set learning_rate=0.02")
+
+
+def make_0_2(folder):
+    """A stereo run and a wood run, with what each gave for one frame."""
+    stick_set(folder)
+    train = "train stereo --model mc-cnn --from-scratch --dataset set --out stereo-run --epochs 1"
+    bt(folder, f"{train} --max-disparity 32 --set crop_wh=[64,32]")
+    left, right, rig = (f"set/pairs/stick-4/{name}" for name in ("left.png", "right.png", "rig.json"))
+    bt(folder, f"disparity {left} {right} --calib {rig} --stereo stereo-run --out disparity.pfm")
+    for split in ("train", "val"):
+        bt(folder, f"dataset simulate --dataset trees --kind wood --size 96x72 --split {split} --count 1")
+    train = "train wood --model unet --dataset trees --out wood-run --image-size 96"
+    bt(folder, f"{train} --set width=0.0625 --epochs 30")
+    from toolkit.datasets.rgbd import read_frame
+    from toolkit.occlusion.finder import WoodFinder
+
+    frame = read_frame(Dataset.open(folder / "trees").pairs("val")[0])
+    np.save(folder / "hedged.npy", WoodFinder.load(folder / "wood-run")(frame.image, frame.depth_m).hedged_m)
+
+
+def stick_set(folder):
+    dataset = Dataset.create(folder / "set")
+    for number, split in enumerate(("train", "train", "train", "val", "test")):
+        add_pair(dataset, number, split)
+
+
+def main(archive, folder):
+    {"0.1.0": make_0_1, "0.2.0": make_0_2}[Path(archive).stem](folder)
     left_out = ("start.onnx", "last.ckpt", "events.*", ".lock")
     with zipfile.ZipFile(archive, "x", zipfile.ZIP_DEFLATED, compresslevel=9) as packed:
         for path in sorted(folder.rglob("*")):
