@@ -2,7 +2,7 @@
 #
 #   bt train wood --recipe training/wood-losses.yaml --dataset datasets/trees
 #
-# On a CPU add: --image-size 320 --set width=0.25 --set steps=500
+# docs/wood.md has settings for a CPU.
 settings:
   epochs: 20
   options: {disguise_share: 0}

@@ -120,7 +120,8 @@ def show(content: Mapping[str, Any], as_json: bool) -> None:
         if rows:
             console.say(f"\n{title}")
             console.table(header, rows)
-    console.note(_LEGEND)
+    if content["models"]:
+        console.note(_LEGEND)
 
 
 def write_report(out: Path, content: Mapping[str, Any], examples: Sequence[Mapping[str, str]] = ()) -> None:
