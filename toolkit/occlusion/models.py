@@ -28,6 +28,7 @@ class Architecture:
     million_parameters: float
     loss: str
     learning_rate: float = 3e-3
+    optimiser: Literal["adamw", "muon"] = "adamw"
 
 
 MODELS = {
@@ -35,7 +36,7 @@ MODELS = {
     "unet": Architecture("unet:UNet", "regression", 31.0, "mse"),
     "transunet": Architecture("transunet:TransUNet", "regression", 88.9, "mse", 1e-3),
     "esanet": Architecture("esanet:ESANet", "regression", 46.9, "mse", 1e-3),
-    DEFAULT_MODEL: Architecture("lite:WoodLite", "mixture", 1.8, "mixture"),
+    DEFAULT_MODEL: Architecture("lite:WoodLite", "mixture", 1.8, "mixture", optimiser="muon"),
 }
 
 

@@ -40,7 +40,7 @@ class WoodModule(TrainingModule):
         super().__init__(job, learning_rate, _BATCH, options.steps)
         self.network, self.options = network.to(memory_format=torch.channels_last), options
         self.train_pairs, self.val_pairs = pairs
-        self.optimiser = options.optimiser or self.optimiser
+        self.optimiser = options.optimiser or network.card.architecture.optimiser
         self.loss = WoodLoss(str(options.loss), network.card.architecture.kind)
 
     def train_data(self, epoch: int) -> Dataset[Any]:

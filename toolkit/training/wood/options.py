@@ -38,7 +38,7 @@ class WoodOptions(BaseModel):
 
 
 def read_options(settings: TrainSettings) -> WoodOptions:
-    """The options, with the loss and the optimiser filled in; refuses what does not fit the model."""
+    """The options, with the loss filled in; refuses what does not fit the model."""
     architecture = find_architecture(settings.model)
     options = files.validate(settings.options, WoodOptions, f"--set for {settings.model}")
     loss, allowed = options.loss or architecture.loss, LOSSES[architecture.kind]
@@ -49,5 +49,4 @@ def read_options(settings: TrainSettings) -> WoodOptions:
         raise ToolkitError(f"{settings.model} has one width: leave out --set width.")
     if options.imagenet and (settings.from_scratch or settings.weights or not lite):
         raise ToolkitError("--set imagenet=true is for wood-lite, without --weights or --from-scratch.")
-    optimiser = options.optimiser or ("muon" if lite else "adamw")
-    return options.model_copy(update={"loss": loss, "optimiser": optimiser})
+    return options.model_copy(update={"loss": loss})

@@ -96,6 +96,7 @@ class Windows(Dataset[tuple[Array, Array]]):
         rng = np.random.default_rng([*self.seed, index])
         frame = window(read_frame(self.pairs[index]), self.focal_px, self.options, rng)
         if self.options.augment:
+            # A share of 0 draws no number, so that it leaves the other augmentations as they are.
             if self.options.disguise_share and rng.random() < self.options.disguise_share:
                 self.optics.set_random_seed(int(rng.integers(2**31)))
                 image = repainted(frame, rng) if rng.random() < 0.7 else frame.image
